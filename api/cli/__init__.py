@@ -1,0 +1,1 @@
+"""The command line, and oneDNN's notations that it reads."""

@@ -1,0 +1,1 @@
+"""Benchmarks: primdnn alone under pytest-benchmark, and beside its peers with `perf.compare`."""

@@ -1,0 +1,11 @@
+"""The workloads, by the name that `perf.compare` takes."""
+
+from . import convolution, matmul, movement, rowwise
+from .suite import Suite
+
+SUITES: dict[str, Suite] = {
+    **convolution.SUITES,
+    **matmul.SUITES,
+    **movement.SUITES,
+    **rowwise.SUITES,
+}
