@@ -1,0 +1,52 @@
+"""Deep-learning primitives for CPUs, modelled on oneDNN."""
+
+from primdnn._prepare import Prepared, prepare
+from primdnn._reorder import reorder
+from primdnn._tune import tune
+from primdnn.engine.attr import Attr, PostOp
+from primdnn.engine.descriptor import Descriptor
+from primdnn.engine.engine import Engine
+from primdnn.engine.enums import DataType, PropKind, Status
+from primdnn.engine.errors import (
+    Error,
+    InvalidArgumentsError,
+    PerformanceWarning,
+    UnimplementedError,
+)
+from primdnn.engine.event import Event
+from primdnn.engine.memory import Memory
+from primdnn.engine.memory_desc import MemoryDesc
+from primdnn.engine.primitive import Primitive
+from primdnn.engine.primitive_desc import PrimitiveDesc
+from primdnn.engine.profile import Profile
+from primdnn.engine.stream import Plan, Stream
+from primdnn.primitives.reorder import ReorderDesc
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Attr",
+    "DataType",
+    "Descriptor",
+    "Engine",
+    "Error",
+    "Event",
+    "InvalidArgumentsError",
+    "Memory",
+    "MemoryDesc",
+    "PerformanceWarning",
+    "Plan",
+    "PostOp",
+    "Prepared",
+    "Primitive",
+    "PrimitiveDesc",
+    "Profile",
+    "PropKind",
+    "ReorderDesc",
+    "Status",
+    "Stream",
+    "UnimplementedError",
+    "prepare",
+    "reorder",
+    "tune",
+]

@@ -1,0 +1,165 @@
+"""`prepare`: a layer whose constant arguments are packed once."""
+
+from typing import Any
+
+import numpy as np
+
+from primdnn._reorder import reorder
+from primdnn.engine import values
+from primdnn.engine.attr import Attr
+from primdnn.engine.binding import as_memory, as_values
+from primdnn.engine.descriptor import Descriptor
+from primdnn.engine.engine import Engine
+from primdnn.engine.errors import InvalidArgumentsError, shown
+from primdnn.engine.layout import may_repeat
+from primdnn.engine.memory import Array, Memory, allocate
+from primdnn.engine.memory_desc import MemoryDesc, axis_order, dense
+from primdnn.engine.packing import format_of
+from primdnn.engine.primitive import Primitive
+from primdnn.engine.primitive_desc import PrimitiveDesc
+from primdnn.engine.problem import check_writable
+from primdnn.engine.stream import Stream
+
+# How many combinations of its callers' layouts a layer keeps a primitive for.
+MAX_VARIANTS = 8
+
+
+class Prepared:
+    """What `prepare` returns. Call it with the other inputs by name, and optionally `dst=`."""
+
+    def __init__(self, pd: PrimitiveDesc, stream: Stream, constants: dict[str, Any]) -> None:
+        self._pd = pd
+        self._stream = stream
+        self._primitive = Primitive(pd)
+        self._variants: dict[tuple[tuple[str, MemoryDesc], ...], Primitive] = {}
+        choice = pd._choice()
+        self._problem = choice.candidate.impl.problem
+        self._constants: dict[str, Memory] = {}
+        # Copies of the constants that cannot be read back from their packed form.
+        self._originals: dict[str, Array] = {}
+
+        now = Stream(pd.engine, threads=stream.threads)
+        for name, value in constants.items():
+            if name not in pd.args or name in (*self._problem.outputs, "scratchpad"):
+                inputs = ", ".join(n for n in self._problem.args if n not in self._problem.outputs)
+                raise InvalidArgumentsError(f"{shown(name)} is not one of the inputs: {inputs}")
+            self._constants[name] = self._hold(now, name, value, choice.candidate.inner[name])
+        self._fixed_layouts = {
+            name: memory.desc
+            for name, memory in self._constants.items()
+            if name not in self._problem.value_axes and memory.desc != pd.args[name]
+        }
+        if self._fixed_layouts:
+            self._primitive = self._variant({})
+
+    @property
+    def pd(self) -> PrimitiveDesc:
+        """The primitive descriptor."""
+        return self._pd
+
+    def __call__(self, **args: Any) -> Array:
+        """Runs the layer, converting layouts where it must, and returns its result as an array."""
+        problem, expected = self._problem, self._pd.args
+        layouts = {}
+        for name, value in args.items():
+            if name in self._constants:
+                raise InvalidArgumentsError(f"{name} is a constant of this layer; prepare another")
+            if name in problem.args and name not in problem.value_axes and value is not None:
+                args[name] = memory = self._tensor(name, value)
+                if memory.desc != expected[name]:
+                    layouts[name] = memory.desc
+        for name in problem.outputs:
+            if args.get(name) is None:
+                if name == problem.result and problem.has_sum:
+                    raise InvalidArgumentsError(f"{name} is missing, but a sum post-op reads it")
+                desc = expected[name]
+                if desc.strides is None:
+                    desc = layouts[name] = dense(desc.dims, desc.dtype, axis_order(desc))
+                args[name] = Memory(desc, buffer=allocate(desc.nbytes))
+        result: Array = args[problem.result].numpy()
+        primitive = self._variant(layouts) if layouts else self._primitive
+        if "scratchpad" in expected and "scratchpad" not in args:
+            args["scratchpad"] = allocate(primitive.pd.scratchpad_size)
+        event = primitive.execute(self._stream, **args, **self._constants)
+        if not self._stream.recording:
+            event.wait()
+        return result
+
+    def __repr__(self) -> str:
+        return f"<Prepared {self._pd.desc.kind}: {self._pd.impl_name}>"
+
+    def _unpacked_constants(self) -> dict[str, Array]:
+        """The constants as plain arrays."""
+        arrays = dict(self._originals)
+        for name, memory in self._constants.items():
+            if name not in arrays:
+                unpack = format_of(memory.desc).unpack if memory.desc.packing else None
+                arrays[name] = unpack(memory) if unpack else self._plain_copy(memory)
+        return arrays
+
+    def _plain_copy(self, memory: Memory) -> Array:
+        copy = np.empty(memory.desc.dims, memory.desc.dtype.numpy)
+        reorder(Stream(self._pd.engine), memory, copy)
+        return copy
+
+    def _tensor(self, name: str, value: Any) -> Memory:
+        expected = self._pd.args[name]
+        if isinstance(value, np.ndarray) and name not in self._problem.outputs:
+            value = _with_whole_strides(value, self._stream)
+        memory = as_memory(name, value, expected)
+        if (memory.desc.dims, memory.desc.dtype) != (expected.dims, expected.dtype):
+            raise InvalidArgumentsError(
+                f"{name} must be {expected.dtype} with dims {expected.dims}, "
+                f"but it is {memory.desc}"
+            )
+        return memory
+
+    def _hold(self, stream: Stream, name: str, value: Any, inner: MemoryDesc) -> Memory:
+        """The layer's own copy of a constant, in the layout that its kernel reads."""
+        if name in self._problem.value_axes:
+            checked = as_values(name, inner, value, deferred=False)
+            return Memory.from_array(checked.numpy().flatten())
+        given = self._tensor(name, value)
+        if given.desc.packing:
+            if given.desc != inner:
+                raise InvalidArgumentsError(f"{name} must be {inner}, but it is {given.desc}")
+            return given
+        if inner.strides is not None and may_repeat(inner.dims, inner.strides):
+            inner = dense(inner.dims, inner.dtype)
+        held = Memory(inner)
+        reorder(stream, given, held)
+        if inner.dtype != given.desc.dtype or (inner.packing and not format_of(inner).unpack):
+            self._originals[name] = self._plain_copy(given)
+        return held
+
+    def _variant(self, layouts: dict[str, MemoryDesc]) -> Primitive:
+        key = tuple(layouts.items())
+        primitive = self._variants.get(key)
+        if primitive is None:
+            for name in self._problem.outputs:
+                if name in layouts:
+                    check_writable(name, layouts[name])
+            primitive = Primitive(self._pd._with_layouts(self._fixed_layouts | layouts))
+            if len(self._variants) >= MAX_VARIANTS:
+                self._variants = {}
+            self._variants[key] = primitive
+        return primitive
+
+
+def _with_whole_strides(array: Array, stream: Stream) -> Array:
+    """A copy of an array whose strides split elements, such as a field of packed records."""
+    size = array.itemsize
+    if size > 1 and not stream.recording and any(stride % size for stride in array.strides):
+        return array.copy()
+    return array
+
+
+def prepare(
+    desc: Descriptor, attr: Attr | None = None, *, stream: Stream | None = None, **constants: Any
+) -> Prepared:
+    """Initialises a problem, packs its constant arguments once, and returns a callable.
+
+    The layer keeps its own copy of each constant. It runs on `stream`, or on one of its own.
+    """
+    stream = Stream(Engine()) if stream is None else values.instance_of(Stream)("stream", stream)
+    return Prepared(PrimitiveDesc(stream.engine, desc, attr), stream, constants)

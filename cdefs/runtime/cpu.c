@@ -1,0 +1,51 @@
+/* Run-time detection. Built with baseline flags, so it is safe on any CPU. */
+#include "runtime.h"
+#include <string.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+static int has_all(unsigned bits, unsigned wanted)
+{
+    return (bits & wanted) == wanted;
+}
+
+int primdnn_cpu_has(const char *feature)
+{
+    unsigned a, b, c, d, saved_state;
+    if (!__get_cpuid(1, &a, &b, &c, &d) ||
+        !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C) ||
+        !__get_cpuid_count(7, 0, &a, &b, &c, &d))
+        return 0;
+    /* The registers are usable only if the operating system saves them. */
+    __asm__("xgetbv" : "=a"(saved_state), "=d"(d) : "c"(0));
+
+    if (!strcmp(feature, "avx2"))
+        return has_all(saved_state, 0x06) && has_all(b, bit_AVX2);
+    if (!strcmp(feature, "avx512"))
+        return has_all(saved_state, 0xe6) &&
+               has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+    if (!strcmp(feature, "vnni"))
+        return has_all(c, bit_AVX512VNNI);
+    if (!strcmp(feature, "bf16"))
+        return __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, bit_AVX512BF16);
+    return 0;
+}
+
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
+int primdnn_cpu_has(const char *feature)
+{
+    return !strcmp(feature, "dotprod") && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
+}
+
+#else
+
+int primdnn_cpu_has(const char *feature)
+{
+    (void)feature;
+    return 0;
+}
+
+#endif

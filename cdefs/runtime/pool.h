@@ -1,0 +1,9 @@
+#pragma once
+#include <stdint.h>
+
+/* `thread` is below the count given to pool_run, and no two threads have the same one at once. */
+typedef void pool_fn(void *task, int thread, int64_t item);
+
+/* Runs every item once, on up to `threads` threads of which the caller is one. Workers take on
+ * `float_mode`. If the pool is busy, or no thread can be started, the caller does it all. */
+void pool_run(pool_fn *fn, void *task, int64_t items, int threads, uint64_t float_mode);

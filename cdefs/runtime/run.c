@@ -1,0 +1,63 @@
+/* Runs programs: lays out scratch, sets the floating-point mode and hands jobs to the pool. */
+#include "machine.h"
+#include "pool.h"
+#include "runtime.h"
+#include <string.h>
+
+struct task {
+    const struct job *job;
+    struct context first_thread;
+    int64_t local_bytes;
+};
+
+static void run_item(void *arg, int thread, int64_t item)
+{
+    const struct task *task = arg;
+    struct context ctx = task->first_thread;
+    ctx.local += (uintptr_t)(thread * task->local_bytes);
+    task->job->run(task->job->params, &ctx, item);
+}
+
+static void run_step(struct runner *runner, const struct step *step, uint64_t float_mode)
+{
+    const struct program *program = step->program;
+    uintptr_t slots[program->slot_count];
+    memcpy(slots, step->slots, sizeof slots);
+    uintptr_t scratch = slots[SLOT_SHARED] ? slots[SLOT_SHARED] : runner->arena;
+    slots[SLOT_SHARED] = (scratch + 63) & ~(uintptr_t)63;
+
+    struct task task = {
+        .first_thread = {slots, slots[SLOT_SHARED] + (uintptr_t)program->shared_bytes,
+                         &runner->fault},
+        .local_bytes = program->local_bytes,
+    };
+    int most = step->threads < runner->threads ? step->threads : runner->threads;
+    for (int i = 0; i < program->job_count && !runner->fault.code; i++) {
+        task.job = &program->jobs[i];
+        int threads = task.job->threads < most ? task.job->threads : most;
+        pool_run(run_item, &task, task.job->items, threads, float_mode);
+    }
+}
+
+int primdnn_run_steps(struct runner *runner, const struct step *steps, int64_t count,
+                      double *seconds)
+{
+    uint64_t float_mode = float_mode_for(runner->flush_denormals);
+    uint64_t callers_mode = swap_float_mode(float_mode);
+    runner->fault.code = 0;
+    for (int64_t i = 0; i < count && !runner->fault.code; i++) {
+        double start = seconds ? monotonic_seconds() : 0;
+        run_step(runner, &steps[i], float_mode);
+        runner->faulty_step = i;
+        if (seconds)
+            seconds[i] = monotonic_seconds() - start;
+    }
+    swap_float_mode(callers_mode);
+    return runner->fault.code != 0;
+}
+
+int primdnn_run(struct runner *runner, const struct program *program, const uintptr_t *slots,
+                int threads)
+{
+    return primdnn_run_steps(runner, &(struct step){program, slots, threads}, 1, NULL);
+}

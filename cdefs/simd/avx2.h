@@ -1,0 +1,171 @@
+/* AVX2 with FMA and F16C: 16 registers of 8 floats. generic.h has the contracts. */
+#pragma once
+#include <immintrin.h>
+
+#define VLEN 8
+#define TILE_M 6
+#define TILE_V 2
+#define INT8_SOURCE TYPE_NONE
+#include "types.h"
+
+INLINE vf32 vf32_splat(float x)
+{
+    return _mm256_set1_ps(x);
+}
+
+INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE vf32 vf32_select(vs32 mask, vf32 yes, vf32 no)
+{
+    return _mm256_blendv_ps(no, yes, (vf32)mask);
+}
+
+INLINE vf32 vf32_max(vf32 a, vf32 b)
+{
+    return _mm256_max_ps(a, b);
+}
+
+INLINE vf32 vf32_min(vf32 a, vf32 b)
+{
+    return _mm256_min_ps(a, b);
+}
+
+INLINE vf32 vf32_sqrt(vf32 x)
+{
+    return _mm256_sqrt_ps(x);
+}
+
+INLINE vf32 vf32_round(vf32 x)
+{
+    return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+INLINE vs32 vf32_round_to_s32(vf32 x)
+{
+    return (vs32)_mm256_cvtps_epi32(x);
+}
+
+INLINE float vf32_sum(vf32 x)
+{
+    __m128 half = _mm_add_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    half = _mm_add_ps(half, _mm_movehl_ps(half, half));
+    return _mm_cvtss_f32(_mm_add_ss(half, _mm_movehdup_ps(half)));
+}
+
+INLINE float vf32_largest(vf32 x)
+{
+    __m128 half = _mm_max_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    half = _mm_max_ps(half, _mm_movehl_ps(half, half));
+    return _mm_cvtss_f32(_mm_max_ss(half, _mm_movehdup_ps(half)));
+}
+
+INLINE int vs32_any(vs32 mask)
+{
+    return _mm256_movemask_ps((vf32)mask) != 0;
+}
+
+INLINE vf32 vf32_permute(vf32 x, vs32 index)
+{
+    return _mm256_permutevar8x32_ps(x, (__m256i)index);
+}
+
+INLINE void vf32_transpose(vf32 rows[VLEN])
+{
+    vf32 quads[8];
+    UNROLL for (int i = 0; i < 8; i += 4)
+    {
+        vf32 a = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
+        vf32 b = _mm256_unpacklo_ps(rows[i + 2], rows[i + 3]);
+        vf32 c = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
+        vf32 d = _mm256_unpackhi_ps(rows[i + 2], rows[i + 3]);
+        quads[i] = _mm256_shuffle_ps(a, b, 0x44);
+        quads[i + 1] = _mm256_shuffle_ps(a, b, 0xee);
+        quads[i + 2] = _mm256_shuffle_ps(c, d, 0x44);
+        quads[i + 3] = _mm256_shuffle_ps(c, d, 0xee);
+    }
+    UNROLL for (int i = 0; i < 4; i++)
+    {
+        rows[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
+        rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
+    }
+}
+
+INLINE vf32 vf32_load_first(const f32 *p, int n)
+{
+    return _mm256_maskload_ps(p, (__m256i)((vs32){0, 1, 2, 3, 4, 5, 6, 7} < n));
+}
+
+/* A masked store takes over ten cycles on AMD, so this stores 4, 2 and 1 lanes as needed. */
+INLINE void vf32_store_first(f32 *p, vf32 x, int n)
+{
+    __m128 part = _mm256_castps256_ps128(x);
+    if (n & 8)
+        vf32_store(p, x);
+    if (n & 4) {
+        _mm_storeu_ps(p, part);
+        part = _mm256_extractf128_ps(x, 1);
+    }
+    if (n & 2) {
+        _mm_storeu_si64(p + (n & 4), _mm_castps_si128(part));
+        part = _mm_movehl_ps(part, part);
+    }
+    if (n & 1)
+        p[n - 1] = _mm_cvtss_f32(part);
+}
+
+INLINE vs32 vs32_load_u8(const u8 *p)
+{
+    return (vs32)_mm256_cvtepu8_epi32(_mm_loadu_si64(p));
+}
+
+INLINE vs32 vs32_load_s8(const s8 *p)
+{
+    return (vs32)_mm256_cvtepi8_epi32(_mm_loadu_si64(p));
+}
+
+INLINE vs32 vs32_load_u16(const u16 *p)
+{
+    return (vs32)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)p));
+}
+
+INLINE vf32 vf32_load_f16(const u16 *p)
+{
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)p));
+}
+
+INLINE __m128i pack_to_s16(vs32 x)
+{
+    return _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x),
+                           _mm256_extracti128_si256((__m256i)x, 1));
+}
+
+INLINE void vs32_store_u8(u8 *p, vs32 x)
+{
+    _mm_storeu_si64(p, _mm_packus_epi16(pack_to_s16(x), pack_to_s16(x)));
+}
+
+INLINE void vs32_store_s8(s8 *p, vs32 x)
+{
+    _mm_storeu_si64(p, _mm_packs_epi16(pack_to_s16(x), pack_to_s16(x)));
+}
+
+INLINE void vs32_store_u16(u16 *p, vs32 x)
+{
+    _mm_storeu_si128((void *)p, _mm_packus_epi32(_mm256_castsi256_si128((__m256i)x),
+                                                 _mm256_extracti128_si256((__m256i)x, 1)));
+}
+
+INLINE void vf32_store_f16(u16 *p, vf32 x)
+{
+    _mm_storeu_si128((void *)p, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
+{
+    return (vs32)((vu32)sum + (vu32)_mm256_madd_epi16((__m256i)a, (__m256i)b));
+}
+
+#define vs32_dot vs32_dot_s16

@@ -1,0 +1,145 @@
+/* The vector vocabulary that kernels are written in. The types take C's operators, and a
+ * comparison gives a vs32 mask. The header of the instruction set being built supplies the rest,
+ * and generic.h states each function's contract. */
+#pragma once
+#include "kernel.h"
+
+#include ISA_HEADER
+
+#define ISA_SHAPE {VLEN, TILE_M, TILE_V, INT8_SOURCE}
+
+INLINE vs32 vs32_select(vs32 mask, vs32 yes, vs32 no)
+{
+    return (mask & yes) | (~mask & no);
+}
+
+INLINE vf32 vf32_abs(vf32 x)
+{
+    return (vf32)((vs32)x & INT32_MAX);
+}
+
+INLINE vf32 vf32_from_s32(vs32 x)
+{
+    return __builtin_convertvector(x, vf32);
+}
+
+/* Lanes 0, 1, 2... */
+INLINE vs32 vs32_iota(void)
+{
+    static const int32_t lanes[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return vs32_load(lanes);
+}
+
+/* These two pass on a NaN from either side. */
+INLINE vf32 vf32_max_nan(vf32 a, vf32 b)
+{
+    return (vf32)((vs32)vf32_max(a, b) | (a != a));
+}
+
+INLINE vf32 vf32_min_nan(vf32 a, vf32 b)
+{
+    return (vf32)((vs32)vf32_min(a, b) | (a != a));
+}
+
+/* Keeps NaN. */
+INLINE vf32 vf32_clamp(vf32 x, vf32 low, vf32 high)
+{
+    return vf32_min(high, vf32_max(low, x));
+}
+
+INLINE vf32 vf32_nan_to_zero(vf32 x)
+{
+    return (vf32)((vs32)x & (x == x));
+}
+
+/* The first min(n, VLEN) elements, for n of at least 1. Nothing beyond them is touched. */
+INLINE vf32 vf32_load_upto(const f32 *p, int64_t n)
+{
+    return n >= VLEN ? vf32_load(p) : vf32_load_first(p, (int)n);
+}
+
+INLINE void vf32_store_upto(f32 *p, vf32 x, int64_t n)
+{
+    if (n >= VLEN)
+        vf32_store(p, x);
+    else
+        vf32_store_first(p, x, (int)n);
+}
+
+/* bf16 bits in the low half of each lane. */
+INLINE vs32 vf32_to_bf16(vf32 x)
+{
+    vu32 bits = (vu32)x, rounded = bits + 0x7fff + (bits >> 16 & 1);
+    return (vs32)((vu32)vs32_select(x != x, (vs32)(bits | 0x400000), (vs32)rounded) >> 16);
+}
+
+/* VLEN elements of any type, as floats. A constant `type` leaves no branch. */
+INLINE vf32 vf32_load_as(enum data_type type, const void *p)
+{
+    switch (type) {
+    case TYPE_F32: return vf32_load(p);
+    case TYPE_BF16: return (vf32)((vu32)vs32_load_u16(p) << 16);
+    case TYPE_F16: return vf32_load_f16(p);
+    case TYPE_S32: return vf32_from_s32(vs32_load(p));
+    case TYPE_S8: return vf32_from_s32(vs32_load_s8(p));
+    default: return vf32_from_s32(vs32_load_u8(p));
+    }
+}
+
+/* Rounds as store_scalar does. */
+INLINE void vf32_store_as(enum data_type type, void *p, vf32 x)
+{
+    switch (type) {
+    case TYPE_F32: vf32_store(p, x); break;
+    case TYPE_BF16: vs32_store_u16(p, vf32_to_bf16(x)); break;
+    case TYPE_F16: vf32_store_f16(p, x); break;
+    case TYPE_S32: {
+        vs32 too_large = x >= 0x1p31f;
+        x = vf32_clamp(vf32_nan_to_zero(x), vf32_splat(-0x1p31f), vf32_splat(0x1.fffffep30f));
+        vs32_store(p, vf32_round_to_s32(x) | (too_large & INT32_MAX));
+        break;
+    }
+    case TYPE_S8:
+        x = vf32_clamp(vf32_nan_to_zero(x), vf32_splat(-128), vf32_splat(127));
+        vs32_store_s8(p, vf32_round_to_s32(x));
+        break;
+    default:
+        x = vf32_clamp(vf32_nan_to_zero(x), vf32_splat(0), vf32_splat(255));
+        vs32_store_u8(p, vf32_round_to_s32(x));
+    }
+}
+
+INLINE vf32 vf32_load_as_upto(enum data_type type, const void *p, int64_t n)
+{
+    if (n >= VLEN)
+        return vf32_load_as(type, p);
+    if (type == TYPE_F32)
+        return vf32_load_first(p, (int)n);
+    vf32 staged = {0};
+    copy_short(&staged, p, n * type_size(type));
+    return vf32_load_as(type, &staged);
+}
+
+INLINE void vf32_store_as_upto(enum data_type type, void *p, vf32 x, int64_t n)
+{
+    if (n >= VLEN) {
+        vf32_store_as(type, p, x);
+    } else if (type == TYPE_F32) {
+        vf32_store_first(p, x, (int)n);
+    } else {
+        vf32 staged = {0};
+        vf32_store_as(type, &staged, x);
+        copy_short(p, &staged, n * type_size(type));
+    }
+}
+
+/* Expands `call(T)` with T the constant that equals `type`, to specialise an INLINE loop. */
+#define FOR_TYPE(type, call)                                                                       \
+    switch (type) {                                                                                \
+    case TYPE_F32: call(TYPE_F32); break;                                                          \
+    case TYPE_BF16: call(TYPE_BF16); break;                                                        \
+    case TYPE_F16: call(TYPE_F16); break;                                                          \
+    case TYPE_S32: call(TYPE_S32); break;                                                          \
+    case TYPE_S8: call(TYPE_S8); break;                                                            \
+    default: call(TYPE_U8);                                                                        \
+    }

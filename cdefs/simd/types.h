@@ -1,0 +1,44 @@
+/* The vector types and their plain moves. An instruction set's header includes this once it has
+ * defined VLEN, the floats in a vector. */
+#pragma once
+
+typedef float vf32 __attribute__((vector_size(4 * VLEN)));
+typedef int32_t vs32 __attribute__((vector_size(4 * VLEN)));
+typedef uint32_t vu32 __attribute__((vector_size(4 * VLEN)));
+typedef float vf32_unaligned __attribute__((vector_size(4 * VLEN), aligned(1)));
+typedef int32_t vs32_unaligned __attribute__((vector_size(4 * VLEN), aligned(1)));
+
+INLINE vf32 vf32_load(const f32 *p)
+{
+    return *(const vf32_unaligned *)p;
+}
+
+INLINE void vf32_store(f32 *p, vf32 x)
+{
+    *(vf32_unaligned *)p = x;
+}
+
+INLINE vs32 vs32_load(const void *p)
+{
+    return *(const vs32_unaligned *)p;
+}
+
+INLINE void vs32_store(void *p, vs32 x)
+{
+    *(vs32_unaligned *)p = x;
+}
+
+INLINE vs32 vs32_splat(int32_t x)
+{
+    return (vs32){0} + x;
+}
+
+/* memcpy for fewer bytes than a vector holds, with no call. */
+INLINE void copy_short(void *to, const void *from, int64_t bytes)
+{
+    UNROLL for (int64_t size = 2 * VLEN; size > 0; size /= 2) if (bytes & size)
+    {
+        int64_t done = bytes & ~(2 * size - 1) & (4 * VLEN - 1);
+        memcpy((char *)to + done, (const char *)from + done, (size_t)size);
+    }
+}

@@ -1,0 +1,1 @@
+"""Engine, memory, streams, attributes and dispatch: what every primitive stands on."""

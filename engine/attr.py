@@ -1,0 +1,133 @@
+"""`Attr` and `PostOp`: what a primitive does beyond its descriptor."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from primdnn.engine import values
+from primdnn.engine.eltwise import ELTWISE_ALGORITHMS
+from primdnn.engine.errors import invalid
+from primdnn.engine.memory_desc import MemoryDesc
+
+BINARY_ALGORITHMS = ("add", "sub", "mul", "div", "max", "min", "ge", "gt", "le", "lt", "eq", "ne")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PostOp:
+    """An operation on a primitive's result, before it is stored. Build one with a class method."""
+
+    kind: str
+    algorithm: str | None = None
+    alpha: float | None = None
+    beta: float | None = None
+    scale: float = 1.0
+    zero_point: int = 0
+    desc: MemoryDesc | None = None
+
+    def __post_init__(self) -> None:
+        kind = values.one_of(("eltwise", "sum", "binary"))("kind", self.kind)
+        parsers: dict[str, values.Parser[Any]] = {
+            "alpha": values.optional(values.number),
+            "beta": values.optional(values.number),
+            "scale": values.number,
+            "zero_point": int32,
+        }
+        if kind == "eltwise":
+            parsers["algorithm"] = values.one_of(ELTWISE_ALGORITHMS)
+        elif kind == "binary":
+            parsers["algorithm"] = values.one_of(BINARY_ALGORITHMS)
+            parsers["desc"] = values.instance_of(MemoryDesc)
+        for name, parse in parsers.items():
+            object.__setattr__(self, name, parse(name, getattr(self, name)))
+
+    @classmethod
+    def eltwise(
+        cls, algorithm: str, alpha: float | None = None, beta: float | None = None
+    ) -> "PostOp":
+        """An activation. None stands for the algorithm's usual value."""
+        return cls(kind="eltwise", algorithm=algorithm, alpha=alpha, beta=beta)
+
+    @classmethod
+    def sum(cls, scale: float = 1.0, zero_point: int = 0) -> "PostOp":
+        """Adds `scale * (dst - zero_point)`, with `dst` as it was before the run."""
+        return cls(kind="sum", scale=scale, zero_point=zero_point)
+
+    @classmethod
+    def binary(cls, algorithm: str, desc: MemoryDesc) -> "PostOp":
+        """Combines with a tensor, broadcast as in NumPy. At index i, its name is `post_op_i`."""
+        return cls(kind="binary", algorithm=algorithm, desc=desc)
+
+    def __repr__(self) -> str:
+        arguments = {
+            "eltwise": (self.algorithm, self.alpha, self.beta),
+            "sum": (self.scale, self.zero_point),
+            "binary": (self.algorithm, self.desc),
+        }[self.kind]
+        return f"PostOp.{self.kind}({', '.join(map(repr, arguments))})".replace(", None, None", "")
+
+
+def int32(name: str, value: Any) -> int:
+    """Parses an integer that s32 can hold."""
+    code = values.integer(name, value)
+    if not -(1 << 31) <= code < 1 << 31:
+        raise invalid(name, value, "it must fit in s32")
+    return code
+
+
+class AxesByArgument(Mapping[str, tuple[int, ...]]):
+    """A frozen map from an argument's name to the axes along which a value varies."""
+
+    def __init__(self, name: str, axes: Any) -> None:
+        if not isinstance(axes, Mapping) or not all(isinstance(key, str) for key in axes):
+            raise invalid(name, axes, "it must map argument names to axes, as in {'weights': (0,)}")
+        self._axes = {key: values.integers(f"{name}[{key!r}]", axes[key]) for key in sorted(axes)}
+
+    def __getitem__(self, argument: str) -> tuple[int, ...]:
+        return self._axes[argument]
+
+    def __contains__(self, argument: object) -> bool:
+        return argument in self._axes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._axes)
+
+    def __len__(self) -> int:
+        return len(self._axes)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._axes.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._axes)
+
+
+_NOTHING = AxesByArgument("", {})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attr:
+    """Post-ops, quantization, and who provides the scratchpad (`library` or `user`).
+
+    `scales` and `zero_points` map an argument to the axes along which its value varies. The values
+    arrive at execution, as `src_scale=` (f32) and `src_zero_point=` (s32).
+    """
+
+    post_ops: Sequence[PostOp] = ()
+    scales: Mapping[str, Sequence[int]] = _NOTHING
+    zero_points: Mapping[str, Sequence[int]] = _NOTHING
+    scratchpad: str = "library"
+
+    def __post_init__(self) -> None:
+        for name, parse in _ATTR_PARSERS.items():
+            value = getattr(self, name)
+            if value is not _NOTHING or name == "post_ops":
+                object.__setattr__(self, name, parse(name, value))
+
+
+_ATTR_PARSERS: dict[str, values.Parser[Any]] = {
+    "post_ops": values.tuple_of(values.instance_of(PostOp)),
+    "scales": AxesByArgument,
+    "zero_points": AxesByArgument,
+    "scratchpad": values.one_of(("library", "user")),
+}
+NO_ATTR = Attr()

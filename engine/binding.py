@@ -1,0 +1,182 @@
+"""Checks the arguments of an execution, and turns them into the addresses that C reads."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from primdnn.cdefs import lib
+from primdnn.engine import values
+from primdnn.engine.attr import int32
+from primdnn.engine.enums import F32, S32
+from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
+from primdnn.engine.memory import Array, Memory
+from primdnn.engine.memory_desc import MemoryDesc, dense
+from primdnn.engine.problem import Problem
+
+# How hard NumPy may try to prove that two interleaved arrays are disjoint.
+_OVERLAP_EFFORT = 1_000_000
+
+
+class _Parameter(NamedTuple):
+    name: str
+    desc: MemoryDesc
+    is_output: bool
+    # What an array that matches has in the usual case. The strides count bytes.
+    dims: tuple[int, ...]
+    dtype: np.dtype[Any] | None
+    strides: tuple[int, ...] | None
+
+
+class Binder:
+    """The parameters of one primitive. It converts nothing, and writes nothing."""
+
+    def __init__(self, problem: Problem, args: Mapping[str, MemoryDesc]) -> None:
+        self._problem = problem
+        self._names = list(args)
+        self._parameters = [
+            _Parameter(
+                name,
+                desc,
+                name in problem.outputs or name == "scratchpad",
+                desc.dims,
+                None if desc.strides is None else desc.dtype.numpy,
+                desc.strides and tuple([stride * desc.dtype.size for stride in desc.strides]),
+            )
+            for name, desc in args.items()
+        ]
+        self._has_scratchpad = "scratchpad" in args
+        # Arguments i and j share bytes of their spans when low < address i - address j < high.
+        self._pairs = [
+            (i, j, a.desc.origin - b.desc.origin - a.desc.nbytes, a.desc.origin - b.desc.origin + n)
+            for i, a in enumerate(self._parameters)
+            if a.is_output and a.desc.nbytes
+            for j, b in enumerate(self._parameters)
+            if (n := b.desc.nbytes) and (j < i or not b.is_output)
+        ]
+
+    def bind(self, args: dict[str, Any], *, deferred: bool) -> tuple[list[int], bool]:
+        """Returns the slot table, and whether an output is one of the inputs.
+
+        Each value in `args` is replaced by whatever keeps its address valid. `deferred` says that
+        the run will read the buffers later, so a copy of one will not do.
+        """
+        if len(args) != len(self._names):
+            self._refuse_names(args)
+        addresses = []
+        for name, desc, is_output, dims, dtype, strides in self._parameters:
+            value = args.get(name)
+            if type(value) is Memory and (value._desc is desc or value._desc == desc):
+                address, writable = value._address, value._writable
+            elif (
+                type(value) is np.ndarray
+                and value.shape == dims
+                and value.strides == strides
+                and value.dtype is dtype
+            ):
+                address, writable = value.ctypes.data, not is_output or value.flags.writeable
+            else:
+                if name not in args:
+                    self._refuse_names(args)
+                value = args[name] = self._as_memory(name, desc, value, deferred)
+                address, writable = value._address, value._writable
+            if is_output and not writable:
+                raise InvalidArgumentsError(f"{name} is read-only, but an output must be writable")
+            addresses.append(address)
+
+        in_place = False
+        for i, j, low, high in self._pairs:
+            if low < addresses[i] - addresses[j] < high:
+                in_place |= self._check_overlap(i, j, addresses, args)
+        return [0, addresses.pop() if self._has_scratchpad else 0, 0, *addresses], in_place
+
+    def _refuse_names(self, args: Mapping[str, Any]) -> None:
+        faults = [f"{name} is missing" for name in self._names if name not in args]
+        faults += [f"{shown(name)} is unexpected" for name in args if name not in self._names]
+        raise InvalidArgumentsError(
+            f"{' and '.join(faults)}: the arguments are {', '.join(self._names)}"
+        )
+
+    def _as_memory(self, name: str, desc: MemoryDesc, value: Any, deferred: bool) -> Memory:
+        if name in self._problem.value_axes:
+            return as_values(name, desc, value, deferred)
+        if name == "scratchpad":
+            return _as_scratchpad(desc, value)
+        memory = as_memory(name, value, desc)
+        if memory.desc != desc:
+            raise InvalidArgumentsError(f"{name} must be {desc}, but it is {memory.desc}")
+        return memory
+
+    def _check_overlap(self, i: int, j: int, addresses: list[int], args: dict[str, Any]) -> bool:
+        """For two arguments whose spans meet: True if in place, False if disjoint, or raises."""
+        output, other = self._parameters[i], self._parameters[j]
+        if (output.name, other.name) in self._problem.in_place and _are_one_tensor(
+            output.desc, addresses[i], other.desc, addresses[j], self._problem.reshapes
+        ):
+            return True
+        first, second = _elements(args[output.name]), _elements(args[other.name])
+        try:
+            if not np.shares_memory(first, second, _OVERLAP_EFFORT):  # type: ignore[arg-type]
+                return False
+        except np.exceptions.TooHardError:
+            pass
+        rule = "an output may not overlap another argument"
+        if (output.name, other.name) in self._problem.in_place:
+            rule = "to work in place, they must be exactly the same tensor"
+        raise InvalidArgumentsError(f"{output.name} overlaps {other.name}, but {rule}")
+
+
+assert (lib.SLOT_SHARED, lib.SLOT_FIRST_ARGUMENT) == (1, 3), "`bind` writes the table in this order"
+
+
+def as_memory(name: str, value: Any, expected: MemoryDesc | None = None) -> Memory:
+    """A tensor argument as `Memory`, with no copy. An error names the argument."""
+    try:
+        return Memory.from_array(value)
+    except InvalidArgumentsError as error:
+        wanted = "a tensor" if expected is None else expected
+        raise InvalidArgumentsError(f"{name} must be {wanted}: {error}") from None
+
+
+def _are_one_tensor(a: MemoryDesc, at_a: int, b: MemoryDesc, at_b: int, reshapes: bool) -> bool:
+    if reshapes:
+        return at_a - a.origin == at_b - b.origin
+    return at_a == at_b and a == b
+
+
+def _elements(value: Memory | Array) -> Array:
+    if isinstance(value, Memory):
+        return value.raw() if value.desc.strides is None else value.numpy()
+    return value
+
+
+def as_values(name: str, desc: MemoryDesc, value: Any, deferred: bool) -> Memory:
+    """Scales or zero points: a number, or a tensor of any shape with the right count."""
+    if isinstance(value, int | float | np.generic):
+        with np.errstate(over="ignore"):
+            if desc.dtype is F32:
+                value = np.array([values.number(name, value)], F32.numpy)
+            else:
+                value = np.array([int32(name, value)], S32.numpy)
+    memory = as_memory(name, value, desc)
+    given = memory.desc
+    if given.dtype is not desc.dtype or given.size != desc.size or given.strides is None:
+        raise InvalidArgumentsError(
+            f"{name} must be {desc.size} {desc.dtype} values, but it is {given}"
+        )
+    if given == dense(given.dims, given.dtype):
+        return memory
+    if deferred:
+        raise invalid(name, given, "a recorded or queued run needs its values row-major")
+    return Memory.from_array(np.ascontiguousarray(memory.numpy()))
+
+
+def _as_scratchpad(desc: MemoryDesc, value: Any) -> Memory:
+    try:
+        if value is None:
+            raise invalid("buffer", value, "it must be a contiguous buffer")
+        if isinstance(value, Memory) and value.desc.strides is not None:
+            value = value.numpy()
+        return Memory(desc, buffer=value)
+    except InvalidArgumentsError as error:
+        raise InvalidArgumentsError(f"scratchpad needs {desc.nbytes} bytes: {error}") from None

@@ -1,0 +1,43 @@
+"""The base of every primitive's descriptor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from primdnn.engine import values
+from primdnn.engine.attr import Attr
+from primdnn.engine.enums import PropKind
+from primdnn.engine.implementation import Implementation
+from primdnn.engine.memory_desc import MemoryDesc
+from primdnn.engine.problem import Problem
+
+parse_tensor = values.instance_of(MemoryDesc)
+parse_optional_tensor = values.optional(parse_tensor)
+parse_prop_kind = values.member_of(PropKind)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Descriptor:
+    """What to compute. Frozen, hashable, picklable and keyword-only.
+
+    A constructor rejects only a malformed value. `PrimitiveDesc.init` judges the whole problem.
+    """
+
+    # The primitive's name in profiles and logs.
+    kind: ClassVar[str]
+    # How each field other than `dst` is put into canonical form.
+    parsers: ClassVar[Mapping[str, values.Parser[Any]]]
+    # In order of preference where costs tie, with the reference last.
+    implementations: ClassVar[tuple[type[Implementation[Any]], ...]]
+
+    dst: MemoryDesc | None = None
+
+    def __post_init__(self) -> None:
+        parse_optional_tensor("dst", self.dst)
+        fields = self.__dict__
+        for name, parse in self.parsers.items():
+            fields[name] = parse(name, fields[name])
+
+    def problem(self, attr: Attr, hint: Problem | None) -> Problem:
+        """Checks the problem as a whole. `hint` is the forward problem of a backward one."""
+        raise NotImplementedError

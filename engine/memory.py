@@ -1,0 +1,128 @@
+"""`Memory`: a buffer with a descriptor."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from primdnn.engine import values
+from primdnn.engine.errors import InvalidArgumentsError, invalid
+from primdnn.engine.memory_desc import MemoryDesc
+
+Array = NDArray[Any]
+ALIGNMENT = 64
+# The most bytes that one tensor or one scratchpad may span: what a process can address.
+MAX_BYTES = 1 << 47
+
+
+def address_of(array: Array) -> int:
+    """The address of element zero."""
+    return array.ctypes.data
+
+
+def allocate(nbytes: int, *, zeroed: bool = False) -> Array:
+    """Aligned bytes. Raises `MemoryError` if there is no room."""
+    if nbytes > MAX_BYTES:
+        raise MemoryError(f"cannot allocate more than {MAX_BYTES} bytes")
+    block = (np.zeros if zeroed else np.empty)(nbytes + ALIGNMENT - 1, np.uint8)
+    start = -address_of(block) % ALIGNMENT
+    return block[start : start + nbytes]
+
+
+class Memory:
+    """A tensor: zero-filled and 64-byte aligned, or laid over `buffer` with no copy.
+
+    `buffer` is any contiguous buffer of at least `desc.nbytes`, such as an arena or a mapped file.
+    """
+
+    __slots__ = ("__weakref__", "_address", "_bytes", "_desc", "_writable")
+
+    def __init__(self, desc: MemoryDesc, *, buffer: Any = None) -> None:
+        if values.instance_of(MemoryDesc)("desc", desc).is_any:
+            raise invalid("desc", desc, "memory needs a definite layout; take it from pd.args")
+        data = allocate(desc.nbytes, zeroed=True) if buffer is None else _as_bytes(buffer)
+        if data.size < desc.nbytes:
+            raise InvalidArgumentsError(
+                f"buffer has {data.size} bytes, but {desc} needs {desc.nbytes}"
+            )
+        self._desc = desc
+        self._bytes = data[: desc.nbytes]
+        self._address = address_of(data) + desc.origin
+        self._writable = data.flags.writeable
+
+    @classmethod
+    def from_array(cls, a: Any) -> "Memory":
+        """Wraps a NumPy array with no copy."""
+        if isinstance(a, Memory):
+            return a
+        desc = MemoryDesc.from_array(a)
+        span = {
+            "version": 3,
+            "shape": (desc.nbytes,),
+            "typestr": "|u1",
+            "data": (address_of(a) - desc.origin, not a.flags.writeable),
+        }
+        return cls(desc, buffer=np.asarray(SimpleNamespace(__array_interface__=span, owner=a)))
+
+    @property
+    def desc(self) -> MemoryDesc:
+        """The dims, type and layout."""
+        return self._desc
+
+    def raw(self) -> NDArray[np.uint8]:
+        """A view of the bytes, from the lowest address to the highest."""
+        return self._bytes.view()
+
+    def numpy(self) -> Array:
+        """A view with the logical dims. A blocked or packed layout has none."""
+        desc = self._desc
+        if desc.strides is None:
+            raise InvalidArgumentsError(
+                f"NumPy cannot view the blocked or packed layout of {desc}; use a plain one"
+            )
+        strides = [
+            stride * desc.dtype.size if abs(stride) <= MAX_BYTES else 0 for stride in desc.strides
+        ]
+        try:
+            return np.ndarray(desc.dims, desc.dtype.numpy, self._bytes, desc.origin, strides)
+        except ValueError as error:
+            raise InvalidArgumentsError(f"NumPy cannot view {desc}: {error}") from None
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        view = self.numpy()
+        if dtype is None or view.dtype == dtype:
+            return view.copy() if copy else view
+        if copy is False:
+            raise invalid("dtype", dtype, f"a view of {self._desc} cannot convert")
+        return view.astype(dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy must get an address of its own.
+        return _restore, (self._desc, self._bytes.tobytes())
+
+    def __repr__(self) -> str:
+        return f"Memory({self._desc})"
+
+
+def _restore(desc: MemoryDesc, data: bytes) -> Memory:
+    memory = Memory(desc)
+    memory.raw()[:] = np.frombuffer(data, np.uint8)
+    return memory
+
+
+def _as_bytes(buffer: Any) -> Array:
+    if isinstance(buffer, Memory):
+        return buffer.raw()
+    if isinstance(buffer, np.ndarray):
+        array = np.asarray(buffer)
+        array = array.transpose(sorted(range(array.ndim), key=lambda axis: -array.strides[axis]))
+        if array.flags.c_contiguous and not array.dtype.hasobject:
+            return array.reshape(-1).view(np.uint8)
+    else:
+        try:
+            if "O" not in memoryview(buffer).format:
+                return np.frombuffer(buffer, np.uint8)
+        except (TypeError, ValueError, BufferError):
+            pass
+    raise invalid("buffer", buffer, "it must be a contiguous buffer of plain data")

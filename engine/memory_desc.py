@@ -1,0 +1,262 @@
+"""`MemoryDesc`: a tensor's dims, element type and layout."""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from primdnn.cdefs import lib
+from primdnn.engine import values
+from primdnn.engine.enums import DataType, DataTypeLike, data_type
+from primdnn.engine.errors import InvalidArgumentsError, invalid
+from primdnn.engine.layout import (
+    Axis,
+    Dims,
+    blocked_axes,
+    dense_strides,
+    format_tag,
+    merge_axes,
+    parse_tag,
+    reshaped_strides,
+)
+
+MAX_DIMS: int = lib.MAX_DIMS
+
+
+class Packing(NamedTuple):
+    """The key of a packed layout. Only the implementation that issued it knows what it means."""
+
+    format: str
+    version: int
+    params: tuple[int, ...]
+    nbytes: int
+
+
+class MemoryDesc:
+    """The dims, element type and layout of a tensor. Frozen, hashable and picklable.
+
+    `layout` is `any`, a oneDNN tag such as `nhwc` or `nChw16c`, or None for row-major. `strides`
+    count elements, and may be negative, or zero for an input. `.strides` is None for `any` and for
+    blocked and packed layouts; `.nbytes` is the span. Two that place every element alike are equal.
+    """
+
+    __slots__ = ("_key", "dims", "dtype", "layout", "nbytes", "origin", "packing", "strides")
+
+    dims: Dims
+    dtype: DataType
+    strides: Dims | None
+    nbytes: int
+    # "any", a blocked tag or "packed"; None where `strides` says it all.
+    layout: str | None
+    # Bytes from the lowest address to element zero.
+    origin: int
+    packing: Packing | None
+    _key: tuple[object, ...]
+
+    def __init__(
+        self,
+        dims: Iterable[int],
+        dtype: DataTypeLike = "f32",
+        layout: str | None = None,
+        *,
+        strides: Iterable[int] | None = None,
+    ) -> None:
+        dims = values.integers("dims", dims)
+        if len(dims) > MAX_DIMS or (dims and min(dims) < 0):
+            raise invalid("dims", dims, f"there may be at most {MAX_DIMS}, and none negative")
+        if strides is not None:
+            strides = values.integers("strides", strides)
+            if layout is not None:
+                raise invalid("layout", layout, "it must be None when strides are given")
+            if len(strides) != len(dims):
+                raise invalid("strides", strides, f"dims {dims} need one stride each")
+        elif layout is None:
+            strides = dense_strides(dims)
+        elif values.instance_of(str)("layout", layout) != "any":
+            order, blocks = parse_tag(layout, len(dims))
+            if not blocks:
+                layout, strides = None, dense_strides(dims, order)
+        self._fill(dims, data_type("dtype", dtype), layout, strides, None)
+
+    def _fill(
+        self,
+        dims: Dims,
+        dtype: DataType,
+        layout: str | None,
+        strides: Dims | None,
+        packing: Packing | None,
+    ) -> "MemoryDesc":
+        below = span = 0
+        placement: object = packing or layout
+        if 0 in dims and packing is None:
+            placement = layout == "any"
+        elif strides is not None:
+            steps = []
+            span = 1
+            for size, stride in zip(dims, strides, strict=True):
+                steps.append(stride if size > 1 else 0)
+                span += abs(stride) * (size - 1)
+                if stride < 0:
+                    below -= stride * (size - 1)
+            placement = tuple(steps)
+        elif layout is not None and layout != "any" and packing is None:
+            axes = blocked_axes(dims, layout)
+            span = prod(size for axis in axes for size, _ in axis)
+            placement = tuple(map(_placement, dims, axes))
+        assign = object.__setattr__
+        assign(self, "dims", dims)
+        assign(self, "dtype", dtype)
+        assign(self, "layout", layout)
+        assign(self, "strides", strides)
+        assign(self, "packing", packing)
+        assign(self, "origin", below * dtype.size)
+        assign(self, "nbytes", packing.nbytes if packing else span * dtype.size)
+        assign(self, "_key", (dims, dtype, placement))
+        return self
+
+    @classmethod
+    def from_array(cls, a: np.ndarray[Any, Any]) -> "MemoryDesc":
+        """Describes a NumPy array as it lies in memory."""
+        values.instance_of(np.ndarray)("the array", a)
+        dtype = data_type("the array's dtype", a.dtype)
+        if a.size and any(s % dtype.size for n, s in zip(a.shape, a.strides, strict=True) if n > 1):
+            rule = f"each must be a multiple of the element size, {dtype.size}"
+            raise InvalidArgumentsError(f"the array's strides are {a.strides} bytes, but {rule}")
+        return cls(a.shape, dtype, strides=tuple([s // dtype.size for s in a.strides]))
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return prod(self.dims)
+
+    @property
+    def is_any(self) -> bool:
+        """Whether the layout is left to the implementation."""
+        return self.layout == "any"
+
+    def permute(self, axes: Iterable[int]) -> "MemoryDesc":
+        """The same memory, with axis i of the result being `axes[i]` of this."""
+        given = values.integers("axes", axes)
+        axes = values.distinct_axes("axes", given, len(self.dims))
+        if len(axes) != len(self.dims):
+            raise invalid("axes", given, f"dims {self.dims} need each axis named once")
+        if self.packing:
+            raise InvalidArgumentsError(f"{self} is packed, so it cannot be permuted")
+        dims = tuple(self.dims[axis] for axis in axes)
+        if self.strides is not None:
+            return strided(dims, self.dtype, tuple(self.strides[axis] for axis in axes))
+        if self.layout is None or self.is_any:
+            return MemoryDesc(dims, self.dtype, "any")
+        order, blocks = parse_tag(self.layout, len(dims))
+        tag = format_tag([axes.index(a) for a in order], [(axes.index(a), n) for a, n in blocks])
+        return MemoryDesc(dims, self.dtype, tag)
+
+    def reshape(self, dims: Iterable[int]) -> "MemoryDesc":
+        """The same memory under other dims, of which one may be -1. Raises if data must move."""
+        dims = infer_dims("dims", values.integers("dims", dims), self.dims)
+        if dims == self.dims:
+            return self
+        if self.is_any:
+            return MemoryDesc(dims, self.dtype, "any")
+        strides = None if self.strides is None else reshaped_strides(self.dims, self.strides, dims)
+        if strides is None:
+            raise invalid("dims", dims, f"no view of {self} has them; ReshapeDesc moves the data")
+        return MemoryDesc(dims, self.dtype, strides=strides)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, MemoryDesc) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError(f"MemoryDesc is frozen, so {name} cannot change")
+
+    __delattr__ = __setattr__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        packing = self.packing and tuple(self.packing)
+        return _restore, (self.dims, str(self.dtype), self.layout, self.strides, packing)
+
+    def __repr__(self) -> str:
+        start = f"MemoryDesc({self.dims}, '{self.dtype}'"
+        if self.packing:
+            return f"{start}, <packed: {self.packing.format} v{self.packing.version}>)"
+        if self.strides is None:
+            return f"{start}, '{self.layout}')"
+        if self == dense(self.dims, self.dtype):
+            return f"{start})"
+        order = axis_order(self)
+        if self == dense(self.dims, self.dtype, order):
+            return f"{start}, '{format_tag(order, ())}')"
+        return f"{start}, strides={self.strides})"
+
+
+def _placement(size: int, axis: Axis) -> object:
+    """A blocked axis in a form that equals a plain axis's stride where both place alike."""
+    sizes, (strides,) = merge_axes([n for n, _ in axis], [[s for _, s in axis]])
+    return strides[0] if sizes == (size,) else (sizes, strides)
+
+
+def _restore(
+    dims: Dims, dtype: str, layout: str | None, strides: Dims | None, packing: Any
+) -> MemoryDesc:
+    if packing:
+        return packed(MemoryDesc(dims, dtype), Packing(*packing))
+    return MemoryDesc(dims, dtype, layout, strides=strides)
+
+
+def strided(dims: Dims, dtype: DataType, strides: Dims) -> MemoryDesc:
+    """A plain layout, from values that are known to be well formed."""
+    return object.__new__(MemoryDesc)._fill(dims, dtype, None, strides, None)
+
+
+def dense(dims: Dims, dtype: DataType, order: Iterable[int] | None = None) -> MemoryDesc:
+    """A layout with no gaps. `order` lists the axes, outermost first; None is row-major."""
+    return strided(dims, dtype, dense_strides(dims, order))
+
+
+def undecided(dims: Dims, dtype: DataType) -> MemoryDesc:
+    """The layout `any`."""
+    return object.__new__(MemoryDesc)._fill(dims, dtype, "any", None, None)
+
+
+def packed(like: MemoryDesc, packing: Packing) -> MemoryDesc:
+    """The dims and type of `like`, in a packed layout."""
+    return object.__new__(MemoryDesc)._fill(like.dims, like.dtype, "packed", None, packing)
+
+
+def channels_last(rank: int) -> Dims:
+    """The axis order N, spatial..., C."""
+    return (0, *range(2, rank), 1)
+
+
+def axis_order(desc: MemoryDesc) -> Dims:
+    """The axes, outermost first. Those whose stride says nothing keep their logical place."""
+    rank = len(desc.dims)
+    if desc.strides is None:
+        if desc.layout is None or desc.is_any or desc.packing:
+            return tuple(range(rank))
+        steps: Sequence[int] = [axis[-1][1] for axis in blocked_axes(desc.dims, desc.layout)]
+    else:
+        steps = desc.strides
+    telling = [axis for axis in range(rank) if desc.dims[axis] > 1 and steps[axis]]
+    ranked = iter(sorted(telling, key=lambda axis: -abs(steps[axis])))
+    return tuple([next(ranked) if axis in telling else axis for axis in range(rank)])
+
+
+def is_contiguous_along(desc: MemoryDesc, axis: int) -> bool:
+    """Whether the layout is plain, with neighbours on this axis next to each other."""
+    return desc.strides is not None and (desc.dims[axis] <= 1 or desc.strides[axis] == 1)
+
+
+def infer_dims(name: str, wanted: Dims, source: Dims) -> Dims:
+    """`wanted` with its one -1 filled in, checked to have as many elements as `source`."""
+    if len(wanted) > MAX_DIMS or wanted.count(-1) > 1 or min(wanted, default=0) < -1:
+        raise invalid(name, wanted, f"it may have {MAX_DIMS} sizes, one -1 and no other negative")
+    count, known = prod(source), prod(size for size in wanted if size != -1)
+    dims = tuple(count // known if size == -1 and known else size for size in wanted)
+    if -1 in dims or prod(dims) != count:
+        raise invalid(name, wanted, f"it must hold exactly the {count} elements of {source}")
+    return dims

@@ -1,0 +1,220 @@
+"""`PrimitiveDesc`: chooses an implementation for a problem, or says why none fits."""
+
+from collections.abc import Mapping
+from copy import copy
+from types import MappingProxyType
+from typing import NamedTuple
+
+from primdnn.engine import values
+from primdnn.engine.adapter import Candidate, Programs
+from primdnn.engine.attr import NO_ATTR, Attr
+from primdnn.engine.descriptor import Descriptor
+from primdnn.engine.engine import Engine
+from primdnn.engine.enums import U8, Status
+from primdnn.engine.errors import Error, InvalidArgumentsError, UnimplementedError
+from primdnn.engine.isa import AVAILABLE
+from primdnn.engine.memory_desc import MemoryDesc, dense
+from primdnn.engine.problem import Problem
+
+_parse_engine = values.instance_of(Engine)
+_parse_desc = values.instance_of(Descriptor)
+_parse_attr = values.optional(values.instance_of(Attr))
+_parse_impl = values.optional(values.instance_of(str))
+
+
+class Choice(NamedTuple):
+    """A candidate, planned for arguments with the layouts in `args`."""
+
+    candidate: Candidate
+    programs: Programs
+    name: str
+    args: Mapping[str, MemoryDesc]
+    scratch_bytes: int
+
+
+class _Outcome(NamedTuple):
+    status: Status
+    cause: str = ""
+    choice: Choice | None = None
+    # Those that accept, best first, and why the others do not.
+    ranked: tuple[Candidate, ...] = ()
+    declined: tuple[tuple[str, str], ...] = ()
+
+
+class PrimitiveDesc:
+    """A problem on an engine, and after `init` the implementation that will run it.
+
+    `hint` is the forward `PrimitiveDesc` of a backward problem. `impl` admits only implementations
+    whose name starts so.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        desc: Descriptor,
+        attr: Attr | None = None,
+        *,
+        hint: "PrimitiveDesc | None" = None,
+        impl: str | None = None,
+    ) -> None:
+        self._engine = _parse_engine("engine", engine)
+        self._desc = _parse_desc("desc", desc)
+        self._attr = _parse_attr("attr", attr) or NO_ATTR
+        self._hint = None if hint is None else values.instance_of(PrimitiveDesc)("hint", hint)
+        self._impl = _parse_impl("impl", impl)
+        self._outcome: _Outcome | None = None
+
+    @property
+    def engine(self) -> Engine:
+        """The engine."""
+        return self._engine
+
+    @property
+    def desc(self) -> Descriptor:
+        """The descriptor, as given."""
+        return self._desc
+
+    @property
+    def attr(self) -> Attr:
+        """The attributes."""
+        return self._attr
+
+    def init(self) -> Status:
+        """Chooses an implementation. A bad or unsupported problem gives a status, not an error."""
+        return self._decided().status
+
+    def explain(self) -> str:
+        """The rule that the problem breaks, or what became of each implementation."""
+        outcome = self._decided()
+        lines = [f"{self._desc.kind}: {outcome.status}: {outcome.cause}"]
+        for candidate in outcome.ranked:
+            if outcome.choice and candidate is outcome.choice.candidate:
+                lines.append(f"  {outcome.choice.name}: chosen")
+            else:
+                lines.append(f"  {self._label(candidate.impl.name)}: accepts, but was not chosen")
+        lines += [f"  {self._label(name)}: declined: {reason}" for name, reason in outcome.declined]
+        return "\n".join(lines)
+
+    @property
+    def impl_name(self) -> str:
+        """`technique:isa`, ending in `+reorder` where a layout is converted inside."""
+        return self._choice().name
+
+    @property
+    def args(self) -> Mapping[str, MemoryDesc]:
+        """Each argument of `execute`, with `any` resolved."""
+        return MappingProxyType(self._choice().args)
+
+    @property
+    def scratchpad_size(self) -> int:
+        """The bytes of scratch that one execution needs."""
+        return self._choice().scratch_bytes
+
+    def implementations(self) -> list["PrimitiveDesc"]:
+        """An initialised `PrimitiveDesc` for each implementation that accepts, best first."""
+        outcome = self._decided()
+        found = []
+        for candidate in outcome.ranked:
+            try:
+                choice = self._planned(candidate, candidate.args)
+            except UnimplementedError:
+                continue
+            if choice.name.startswith(self._impl or ""):
+                found.append(self._with_choice(choice))
+        return found
+
+    def __repr__(self) -> str:
+        outcome = self._outcome
+        state = (outcome.choice.name if outcome.choice else outcome.status) if outcome else "new"
+        return f"<PrimitiveDesc {self._desc.kind}: {state}>"
+
+    def _choice(self) -> Choice:
+        """Initialises if nobody has, and raises if that fails."""
+        outcome = self._decided()
+        if outcome.choice is None:
+            is_invalid = outcome.status is Status.INVALID_ARGUMENTS
+            raise (InvalidArgumentsError if is_invalid else UnimplementedError)(self.explain())
+        return outcome.choice
+
+    def _with_layouts(self, layouts: Mapping[str, MemoryDesc]) -> "PrimitiveDesc":
+        """The same implementation, behind copies to and from these layouts."""
+        candidate = self._choice().candidate
+        return self._with_choice(self._planned(candidate, {**candidate.args, **layouts}))
+
+    def _with_choice(self, choice: Choice) -> "PrimitiveDesc":
+        other = copy(self)
+        other._impl = f"{choice.candidate.impl.name}:"
+        other._outcome = self._decided()._replace(choice=choice, cause=f"runs on {choice.name}")
+        return other
+
+    def __copy__(self) -> "PrimitiveDesc":
+        other = object.__new__(PrimitiveDesc)
+        other.__dict__.update(self.__dict__)
+        return other
+
+    def _label(self, technique: str) -> str:
+        return "ref:any" if technique == "ref" else f"{technique}:{self._engine.isa}"
+
+    def _decided(self) -> _Outcome:
+        if self._outcome is None:
+            try:
+                self._outcome = self._choose(self._problem())
+            except InvalidArgumentsError as error:
+                self._outcome = _Outcome(Status.INVALID_ARGUMENTS, str(error))
+            except UnimplementedError as error:
+                self._outcome = _Outcome(Status.UNIMPLEMENTED, str(error))
+        return self._outcome
+
+    def _problem(self) -> Problem:
+        hint = self._hint
+        if hint is None:
+            return self._desc.problem(self._attr, None)
+        if type(hint.desc) is not type(self._desc):
+            raise InvalidArgumentsError(f"hint is {hint}, but it must be a {self._desc.kind}")
+        try:
+            forward = copy(hint._choice().candidate.impl.problem)
+        except Error as error:
+            raise InvalidArgumentsError(f"hint does not initialise: {error}") from None
+        forward.args = dict(hint.args)
+        return self._desc.problem(self._attr, forward)
+
+    def _choose(self, problem: Problem) -> _Outcome:
+        isa, asked = AVAILABLE[self._engine.isa], self._impl or ""
+        not_asked = f"impl={asked!r} excludes it"
+        accepted: list[tuple[float, int, Candidate]] = []
+        declined: list[tuple[str, str]] = []
+        for kind in self._desc.implementations:
+            try:
+                if not f"{kind.name}:".startswith(asked[: len(kind.name) + 1]):
+                    raise UnimplementedError(not_asked)
+                if kind.name == "ref" and not self._engine.allow_reference:
+                    raise UnimplementedError("the engine has allow_reference=False")
+                candidate = Candidate(kind(problem, isa))
+                cycles = float("inf") if kind.name == "ref" else candidate.cycles()
+                accepted.append((cycles, len(accepted), candidate))
+            except UnimplementedError as reason:
+                declined.append((kind.name, str(reason)))
+        ranked = [candidate for _, _, candidate in sorted(accepted)]
+        while ranked:
+            try:
+                choice = self._planned(ranked[0], ranked[0].args)
+                if not choice.name.startswith(asked):
+                    raise UnimplementedError(not_asked)
+            except UnimplementedError as reason:
+                declined.append((ranked.pop(0).impl.name, str(reason)))
+            else:
+                cause = f"runs on {choice.name}"
+                return _Outcome(Status.SUCCESS, cause, choice, tuple(ranked), tuple(declined))
+        cause = "no implementation accepts this problem"
+        return _Outcome(Status.UNIMPLEMENTED, cause, None, (), tuple(declined))
+
+    def _planned(self, candidate: Candidate, args: Mapping[str, MemoryDesc]) -> Choice:
+        programs = candidate.build(args)
+        name = "ref:any"
+        if candidate.impl.name != "ref":
+            suffix = "+reorder" if candidate.converted(args) else ""
+            name = f"{candidate.impl.name}:{programs.usual.isa_name}{suffix}"
+        scratch = max([p.scratch_bytes(self._engine.threads) for p in programs if p is not None])
+        if self._attr.scratchpad == "user":
+            args = {**args, "scratchpad": dense((scratch,), U8)}
+        return Choice(candidate, programs, name, args, scratch)

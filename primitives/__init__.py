@@ -1,0 +1,1 @@
+"""One package per primitive: its descriptor, and its implementations in order."""

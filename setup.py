@@ -1,0 +1,48 @@
+"""Builds the C library through cffi. The metadata is in pyproject.toml."""
+
+import runpy
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# These folders install under the one name, because users have their own `engine.py`.
+FOLDERS = {
+    "primdnn": "api",
+    "primdnn.primitives": "primitives",
+    "primdnn.engine": "engine",
+    "primdnn.cdefs": "cdefs",
+}
+
+
+class BuildLibrary(build_ext):
+    def build_extension(self, ext: Extension) -> None:
+        library = runpy.run_path(str(Path("cdefs", "build.py")))
+        folder = Path(self.build_temp)
+        ext.sources = [str(library["write_binding"](folder, ext.name))]
+        ext.extra_objects = ext.depends = [str(path) for path in library["compile_all"](folder)]
+        super().build_extension(ext)
+
+
+setup(
+    package_dir=FOLDERS,
+    packages=[
+        ".".join((name, *marker.parent.relative_to(folder).parts))
+        for name, folder in FOLDERS.items()
+        for marker in sorted(Path(folder).rglob("__init__.py"))
+    ],
+    package_data={"primdnn": ["py.typed"], "primdnn.cdefs": ["*.pyi"]},
+    include_package_data=False,
+    ext_modules=[
+        Extension(
+            "primdnn.cdefs._native",
+            sources=[],
+            include_dirs=["cdefs/include"],
+            libraries=["m", "pthread"],
+            extra_compile_args=["-O1", "-g0"],
+            py_limited_api=True,
+        )
+    ],
+    cmdclass={"build_ext": BuildLibrary},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

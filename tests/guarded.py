@@ -1,0 +1,24 @@
+"""Buffers between two pages that cannot be touched, so that any stray access is a crash."""
+
+import ctypes
+import mmap
+
+import numpy as np
+
+import primdnn as dnn
+
+_mprotect = ctypes.CDLL(None).mprotect
+_mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def guarded_memory(desc, at_end):
+    """Memory that touches the guard after it, or the one before. Every float in it is NaN."""
+    page = mmap.PAGESIZE
+    inside = -(-desc.nbytes // page) * page
+    data = np.frombuffer(mmap.mmap(-1, inside + 2 * page, mmap.MAP_PRIVATE), np.uint8)
+    for guard in (0, page + inside):
+        assert _mprotect(data.ctypes.data + guard, page, 0) == 0
+    start = page + (inside - desc.nbytes if at_end else 0)
+    memory = dnn.Memory(desc, buffer=data[start : start + desc.nbytes])
+    memory.raw().fill(0xFF)
+    return memory
