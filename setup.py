@@ -18,7 +18,8 @@ FOLDERS = {
 class BuildLibrary(build_ext):
     def build_extension(self, ext: Extension) -> None:
         library = runpy.run_path(str(Path("cdefs", "build.py")))
-        folder = Path(self.build_temp)
+        # An editable install gets a temporary folder, but `make build` should find its objects.
+        folder = Path("build/objects" if self.editable_mode else self.build_temp)
         ext.sources = [str(library["write_binding"](folder, ext.name))]
         ext.extra_objects = ext.depends = [str(path) for path in library["compile_all"](folder)]
         super().build_extension(ext)

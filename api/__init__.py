@@ -1,5 +1,7 @@
 """Deep-learning primitives for CPUs, modelled on oneDNN."""
 
+from primdnn import _threadpoolctl, _verbose, functional
+from primdnn._cache import CacheInfo, cache_clear, cache_info, set_cache_limit
 from primdnn._prepare import Prepared, prepare
 from primdnn._reorder import reorder
 from primdnn._tune import tune
@@ -24,8 +26,12 @@ from primdnn.primitives.reorder import ReorderDesc
 
 __version__ = "0.1.0"
 
+_threadpoolctl.register(__version__)
+_verbose.install()
+
 __all__ = [
     "Attr",
+    "CacheInfo",
     "DataType",
     "Descriptor",
     "Engine",
@@ -46,7 +52,11 @@ __all__ = [
     "Status",
     "Stream",
     "UnimplementedError",
+    "cache_clear",
+    "cache_info",
+    "functional",
     "prepare",
     "reorder",
+    "set_cache_limit",
     "tune",
 ]

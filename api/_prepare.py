@@ -1,11 +1,12 @@
 """`prepare`: a layer whose constant arguments are packed once."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from primdnn._reorder import reorder
-from primdnn.engine import values
+from primdnn.engine import pickles, values
 from primdnn.engine.attr import Attr
 from primdnn.engine.binding import as_memory, as_values
 from primdnn.engine.descriptor import Descriptor
@@ -85,6 +86,24 @@ class Prepared:
             event.wait()
         return result
 
+    def __reduce__(self) -> pickles.Reduced:
+        pd, stream = self._pd, self._stream
+        # A packed layout belongs to this CPU.
+        unpacked: dict[str, Any] = {
+            name: MemoryDesc(given.dims, given.dtype, "any")
+            for name in self._constants
+            if isinstance(given := getattr(pd.desc, name, None), MemoryDesc) and given.packing
+        }
+        return pickles.reduced(
+            "Prepared",
+            pd=PrimitiveDesc(pd.engine, replace(pd.desc, **unpacked), pd.attr),
+            threads=stream.threads if stream.threads < pd.engine.threads else None,
+            flush_denormals=bool(stream._runner._native.flush_denormals),
+            constants={
+                name: Memory.from_array(a) for name, a in self._unpacked_constants().items()
+            },
+        )
+
     def __repr__(self) -> str:
         return f"<Prepared {self._pd.desc.kind}: {self._pd.impl_name}>"
 
@@ -144,6 +163,11 @@ class Prepared:
                 self._variants = {}
             self._variants[key] = primitive
         return primitive
+
+
+@pickles.restores("Prepared")
+def _restore(pd: PrimitiveDesc, constants: dict[str, Memory], **settings: Any) -> Prepared:
+    return Prepared(pd, Stream(pd.engine, **settings), constants)
 
 
 def _with_whole_strides(array: Array, stream: Stream) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from primdnn.engine import values
+from primdnn.engine import pickles, values
 from primdnn.engine.eltwise import ELTWISE_ALGORITHMS
 from primdnn.engine.errors import invalid
 from primdnn.engine.memory_desc import MemoryDesc
@@ -12,6 +12,7 @@ from primdnn.engine.memory_desc import MemoryDesc
 BINARY_ALGORITHMS = ("add", "sub", "mul", "div", "max", "min", "ge", "gt", "le", "lt", "eq", "ne")
 
 
+@pickles.restores("PostOp")
 @dataclass(frozen=True, kw_only=True, repr=False)
 class PostOp:
     """An operation on a primitive's result, before it is stored. Build one with a class method."""
@@ -56,6 +57,9 @@ class PostOp:
     def binary(cls, algorithm: str, desc: MemoryDesc) -> "PostOp":
         """Combines with a tensor, broadcast as in NumPy. At index i, its name is `post_op_i`."""
         return cls(kind="binary", algorithm=algorithm, desc=desc)
+
+    def __reduce__(self) -> pickles.Reduced:
+        return pickles.reduced("PostOp", **vars(self))
 
     def __repr__(self) -> str:
         arguments = {
@@ -104,6 +108,7 @@ class AxesByArgument(Mapping[str, tuple[int, ...]]):
 _NOTHING = AxesByArgument("", {})
 
 
+@pickles.restores("Attr")
 @dataclass(frozen=True, kw_only=True)
 class Attr:
     """Post-ops, quantization, and who provides the scratchpad (`library` or `user`).
@@ -122,6 +127,10 @@ class Attr:
             value = getattr(self, name)
             if value is not _NOTHING or name == "post_ops":
                 object.__setattr__(self, name, parse(name, value))
+
+    def __reduce__(self) -> pickles.Reduced:
+        axes = {"scales": dict(self.scales), "zero_points": dict(self.zero_points)}
+        return pickles.reduced("Attr", **vars(self) | axes)
 
 
 _ATTR_PARSERS: dict[str, values.Parser[Any]] = {

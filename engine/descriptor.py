@@ -1,10 +1,10 @@
 """The base of every primitive's descriptor."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
-from primdnn.engine import values
+from primdnn.engine import pickles, values
 from primdnn.engine.attr import Attr
 from primdnn.engine.enums import PropKind
 from primdnn.engine.implementation import Implementation
@@ -32,11 +32,18 @@ class Descriptor:
 
     dst: MemoryDesc | None = None
 
+    def __init_subclass__(cls) -> None:
+        pickles.RESTORERS.setdefault(cls.__name__, cls)
+
+    def __reduce__(self) -> pickles.Reduced:
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return pickles.reduced(type(self).__name__, **state)
+
     def __post_init__(self) -> None:
         parse_optional_tensor("dst", self.dst)
-        fields = self.__dict__
+        given = self.__dict__
         for name, parse in self.parsers.items():
-            fields[name] = parse(name, fields[name])
+            given[name] = parse(name, given[name])
 
     def problem(self, attr: Attr, hint: Problem | None) -> Problem:
         """Checks the problem as a whole. `hint` is the forward problem of a backward one."""

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from primdnn.engine import values
+from primdnn.engine import pickles, values
 from primdnn.engine.cpu import MAX_THREADS, default_threads
 from primdnn.engine.errors import UnimplementedError, invalid, shown
 from primdnn.engine.isa import AVAILABLE, FAMILIES
@@ -43,6 +43,7 @@ class Engine:
             default_threads().count if threads is None else thread_count("threads", threads)
         )
         self._allow_reference = values.flag("allow_reference", allow_reference)
+        self._asked = {"threads": threads and self._threads, "isa": isa and self._isa}
 
     @staticmethod
     def isas() -> list[str]:
@@ -69,8 +70,23 @@ class Engine:
         """Whether a problem may fall back to `ref:any`."""
         return self._allow_reference
 
+    def __reduce__(self) -> pickles.Reduced:
+        return pickles.reduced("Engine", **self._asked, allow_reference=self._allow_reference)
+
     def __repr__(self) -> str:
         return f"Engine('cpu', threads={self._threads}, isa='{self._isa}')"
+
+
+@pickles.restores("Engine")
+def _restore(isa: str | None, **settings: Any) -> Engine:
+    """Defaults come from the machine where it lands, and `isa` is only a ceiling there."""
+    family = next((family for family in FAMILIES if isa in family), ())
+    runs_here = isa == "generic" or set(AVAILABLE) <= set(family)
+    return Engine(isa=_best_up_to(isa, family) if isa and runs_here else None, **settings)
+
+
+def _best_up_to(cap: str, family: tuple[str, ...]) -> str:
+    return [name for name in family[: family.index(cap) + 1] if name in AVAILABLE][-1]
 
 
 def _default_isa() -> str:
@@ -84,4 +100,4 @@ def _default_isa() -> str:
         raise UnimplementedError(
             f"PRIMDNN_MAX_ISA is {cap!r}, but this CPU runs {', '.join(AVAILABLE)}"
         )
-    return [name for name in family[: family.index(cap) + 1] if name in AVAILABLE][-1]
+    return _best_up_to(cap, family)

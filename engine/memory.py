@@ -1,12 +1,12 @@
 """`Memory`: a buffer with a descriptor."""
 
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from primdnn.engine import values
+from primdnn.engine import dlpack, pickles, values
 from primdnn.engine.errors import InvalidArgumentsError, invalid
 from primdnn.engine.memory_desc import MemoryDesc
 
@@ -14,6 +14,12 @@ Array = NDArray[Any]
 ALIGNMENT = 64
 # The most bytes that one tensor or one scratchpad may span: what a process can address.
 MAX_BYTES = 1 << 47
+
+
+class TensorLike(Protocol):
+    """A `Memory`, a NumPy array, or any other DLPack tensor."""
+
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
 
 
 def address_of(array: Array) -> int:
@@ -52,10 +58,11 @@ class Memory:
         self._writable = data.flags.writeable
 
     @classmethod
-    def from_array(cls, a: Any) -> "Memory":
-        """Wraps a NumPy array with no copy."""
+    def from_array(cls, a: TensorLike) -> "Memory":
+        """Wraps a NumPy array, or any DLPack tensor on the CPU, with no copy."""
         if isinstance(a, Memory):
             return a
+        a = dlpack.as_ndarray(a)
         desc = MemoryDesc.from_array(a)
         span = {
             "version": 3,
@@ -97,14 +104,21 @@ class Memory:
             raise invalid("dtype", dtype, f"a view of {self._desc} cannot convert")
         return view.astype(dtype)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __dlpack__(self, **options: Any) -> Any:
+        return dlpack.export_array(self.numpy(), **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CPU_DEVICE
+
+    def __reduce__(self) -> pickles.Reduced:
         # A copy must get an address of its own.
-        return _restore, (self._desc, self._bytes.tobytes())
+        return pickles.reduced("Memory", desc=self._desc, data=self._bytes.tobytes())
 
     def __repr__(self) -> str:
         return f"Memory({self._desc})"
 
 
+@pickles.restores("Memory")
 def _restore(desc: MemoryDesc, data: bytes) -> Memory:
     memory = Memory(desc)
     memory.raw()[:] = np.frombuffer(data, np.uint8)

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 from math import prod
 from typing import Any, NamedTuple, NoReturn
 
-import numpy as np
-
 from primdnn.cdefs import lib
-from primdnn.engine import values
+from primdnn.engine import dlpack, pickles, values
 from primdnn.engine.enums import DataType, DataTypeLike, data_type
 from primdnn.engine.errors import InvalidArgumentsError, invalid
 from primdnn.engine.layout import (
@@ -116,9 +114,9 @@ class MemoryDesc:
         return self
 
     @classmethod
-    def from_array(cls, a: np.ndarray[Any, Any]) -> "MemoryDesc":
-        """Describes a NumPy array as it lies in memory."""
-        values.instance_of(np.ndarray)("the array", a)
+    def from_array(cls, a: Any) -> "MemoryDesc":
+        """Describes a NumPy array, or any DLPack tensor on the CPU, as it lies in memory."""
+        a = dlpack.as_ndarray(a)
         dtype = data_type("the array's dtype", a.dtype)
         if a.size and any(s % dtype.size for n, s in zip(a.shape, a.strides, strict=True) if n > 1):
             rule = f"each must be a multiple of the element size, {dtype.size}"
@@ -175,9 +173,9 @@ class MemoryDesc:
 
     __delattr__ = __setattr__
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        packing = self.packing and tuple(self.packing)
-        return _restore, (self.dims, str(self.dtype), self.layout, self.strides, packing)
+    def __reduce__(self) -> pickles.Reduced:
+        state = {name: getattr(self, name) for name in ("dims", "dtype", "layout", "strides")}
+        return pickles.reduced("MemoryDesc", **state, packing=self.packing and tuple(self.packing))
 
     def __repr__(self) -> str:
         start = f"MemoryDesc({self.dims}, '{self.dtype}'"
@@ -199,6 +197,7 @@ def _placement(size: int, axis: Axis) -> object:
     return strides[0] if sizes == (size,) else (sizes, strides)
 
 
+@pickles.restores("MemoryDesc")
 def _restore(
     dims: Dims, dtype: str, layout: str | None, strides: Dims | None, packing: Any
 ) -> MemoryDesc:

@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from primdnn.engine import values
+from primdnn.engine import pickles, tracing, values
 from primdnn.engine.binding import Binder
 from primdnn.engine.errors import PerformanceWarning, invalid
 from primdnn.engine.event import Event
@@ -14,6 +14,7 @@ from primdnn.engine.stream import Stream
 _parse_pd = values.instance_of(PrimitiveDesc)
 
 
+@pickles.restores("Primitive")
 class Primitive:
     """An initialised problem. Immutable, and safe on many threads at once."""
 
@@ -23,8 +24,9 @@ class Primitive:
         self._binder = Binder(choice.candidate.impl.problem, choice.args)
         from_arena = 0 if "scratchpad" in choice.args else choice.scratch_bytes
         usual, in_place = choice.programs
+        on_run = tracing.tracer.on_run(pd) if tracing.tracer else None
         self._operations = [
-            Operation(pd.desc.kind, choice.name, program, pd.engine.threads, from_arena)
+            Operation(pd.desc.kind, choice.name, program, pd.engine.threads, from_arena, on_run)
             for program in (usual, in_place or usual)
         ]
         if choice.name == "ref:any" and not pd._impl:
@@ -45,6 +47,9 @@ class Primitive:
             raise invalid("stream", stream, "it must be of type Stream")
         slots, in_place = self._binder.bind(args, deferred=stream._defers)
         return stream._execute(self._operations[in_place], slots, args)
+
+    def __reduce__(self) -> pickles.Reduced:
+        return pickles.reduced("Primitive", pd=self._pd)
 
     def __repr__(self) -> str:
         return f"<Primitive {self._pd.desc.kind}: {self._pd.impl_name}>"

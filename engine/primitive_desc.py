@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from copy import copy
+from time import perf_counter
 from types import MappingProxyType
 from typing import NamedTuple
 
-from primdnn.engine import values
+from primdnn.engine import pickles, tracing, values
 from primdnn.engine.adapter import Candidate, Programs
 from primdnn.engine.attr import NO_ATTR, Attr
 from primdnn.engine.descriptor import Descriptor
@@ -41,6 +42,7 @@ class _Outcome(NamedTuple):
     declined: tuple[tuple[str, str], ...] = ()
 
 
+@pickles.restores("PrimitiveDesc")
 class PrimitiveDesc:
     """A problem on an engine, and after `init` the implementation that will run it.
 
@@ -123,6 +125,12 @@ class PrimitiveDesc:
                 found.append(self._with_choice(choice))
         return found
 
+    def __reduce__(self) -> pickles.Reduced:
+        inputs = {
+            name: vars(self)[f"_{name}"] for name in ("engine", "desc", "attr", "hint", "impl")
+        }
+        return pickles.reduced("PrimitiveDesc", **inputs)
+
     def __repr__(self) -> str:
         outcome = self._outcome
         state = (outcome.choice.name if outcome.choice else outcome.status) if outcome else "new"
@@ -157,12 +165,15 @@ class PrimitiveDesc:
 
     def _decided(self) -> _Outcome:
         if self._outcome is None:
+            start = perf_counter()
             try:
                 self._outcome = self._choose(self._problem())
             except InvalidArgumentsError as error:
                 self._outcome = _Outcome(Status.INVALID_ARGUMENTS, str(error))
             except UnimplementedError as error:
                 self._outcome = _Outcome(Status.UNIMPLEMENTED, str(error))
+            if tracing.tracer:
+                tracing.tracer.initialised(self, perf_counter() - start)
         return self._outcome
 
     def _problem(self) -> Problem:

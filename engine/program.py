@@ -146,6 +146,11 @@ class Program:
         return total and total + ALIGNMENT - 1
 
     @property
+    def nbytes(self) -> int:
+        """The size of the jobs' parameters."""
+        return sum(ffi.sizeof(job[1][0]) for job in self._jobs)
+
+    @property
     def isa_name(self) -> str:
         """The most capable instruction set among the kernels."""
         return next((name for name in reversed(AVAILABLE) if name in self.isas_used), self.isa.name)

@@ -7,6 +7,7 @@ from primdnn.cdefs import ffi, lib
 from primdnn.engine.errors import InvalidArgumentsError
 from primdnn.engine.memory import Array, address_of, allocate
 from primdnn.engine.program import Fault, Program
+from primdnn.engine.tracing import OnRun
 
 # A larger arena is freed after the run that needed it.
 MAX_RETAINED_SCRATCH = 256 << 20
@@ -20,6 +21,7 @@ class Operation(NamedTuple):
     program: Program
     threads: int
     arena_bytes: int
+    on_run: OnRun | None = None
 
 
 class Step(NamedTuple):
@@ -44,6 +46,7 @@ class Batch:
             ],
         )
         self.arena_bytes = max([step.operation.arena_bytes for step in steps], default=0)
+        self.is_traced = any(step.operation.on_run for step in steps)
 
 
 class Runner:
@@ -56,6 +59,8 @@ class Runner:
 
     def run_one(self, operation: Operation, slots: list[int]) -> None:
         """Runs one execution, with the GIL released."""
+        if operation.on_run:
+            return self.run_batch(Batch([Step(operation, slots, None)]))
         if operation.arena_bytes > self.arena_bytes:
             self._grow(operation.arena_bytes)
         failed = lib.primdnn_run(self._native, operation.program.native, slots, operation.threads)
@@ -68,11 +73,16 @@ class Runner:
         """Runs the steps up to the first fault. `seconds` gets the time of each."""
         if batch.arena_bytes > self.arena_bytes:
             self._grow(batch.arena_bytes)
+        if batch.is_traced and seconds == ffi.NULL:
+            seconds = ffi.new("double[]", len(batch.steps))
         failed = lib.primdnn_run_steps(self._native, batch.native, len(batch.steps), seconds)
         if self.arena_bytes > MAX_RETAINED_SCRATCH:
             self.release()
         if failed:
             raise self._fault(batch.steps[self._native.faulty_step].operation)
+        for index, step in enumerate(batch.steps if batch.is_traced else ()):
+            if step.operation.on_run:
+                step.operation.on_run(seconds[index])
 
     def release(self) -> None:
         """Frees the arena."""

@@ -11,18 +11,22 @@ The exit status is 1 if a result disagrees with a peer's.
 import argparse
 import json
 import sys
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
 from primdnn.cli.benchdnn import OPTIONS, read_problems
 from primdnn.cli.problem import InputError
 
+from .growth import STUDIES, format_study
 from .harness import FULL, QUICK
 from .libraries import Settings
 from .suites import SUITES
 from .suites.convolution import INFERENCE
 from .suites.suite import Suite
-from .versus import format_suite, label, run_suite, verdict
+from .versus import format_suite, label, run_suite
+
+_NAMES = [*SUITES, *STUDIES]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -30,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="python -m perf.compare",
         usage="%(prog)s [options] (SUITE... | KIND PROBLEM...)",
         description=__doc__,
-        epilog=f"suites: all {' '.join(SUITES)}",
+        epilog=textwrap.fill(f"suites: all {' '.join(_NAMES)}", break_on_hyphens=False),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
@@ -43,15 +47,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _select(words: list[str]) -> dict[str, Suite]:
+def _select(words: list[str]) -> dict[str, Suite | None]:
+    """The suites by name. A study has none."""
     if not words or words == ["all"]:
-        return SUITES
-    if all(word in SUITES for word in words):
-        return {word: SUITES[word] for word in words}
+        words = _NAMES
+    if all(word in _NAMES for word in words):
+        return {word: SUITES.get(word) for word in words}
     kind, *rest = words
     if kind not in OPTIONS:
-        unknown = next(word for word in words if word not in SUITES)
-        raise InputError(f"no suite or option {unknown!r}; the suites are {', '.join(SUITES)}")
+        unknown = next(word for word in words if word not in _NAMES)
+        raise InputError(f"no suite or option {unknown!r}; the suites are {', '.join(_NAMES)}")
     if kind == "conv" and not any(word.startswith("--dir=") for word in rest):
         rest = INFERENCE.split() + rest
     return {kind: Suite(kind, read_problems(kind, rest, default_batch=1))}
@@ -68,19 +73,22 @@ def main() -> int:
     settings = Settings(args.threads, args.isa, args.impl)
     wanted = (args.only or "").split(",")
     records = {}
+    pace = QUICK if args.quick else FULL
     for name, suite in suites.items():
-        problems = [p for p in suite.problems if any(text in label(p) for text in wanted)]
-        if problems:
-            pace = QUICK if args.quick else FULL
+        if suite is None:
+            records[name] = STUDIES[name](settings, pace)
+            print(format_study(records[name]), end="\n\n", flush=True)
+        elif problems := [p for p in suite.problems if any(text in label(p) for text in wanted)]:
             records[name] = run_suite(replace(suite, problems=problems), settings, pace)
             print(format_suite(records[name]), end="\n\n", flush=True)
     if not records:
         parser.error("no problem is selected")
     if len(records) > 1:
-        print("\n".join(map(verdict, records.values())))
+        print("\n".join(record["verdict"] for record in records.values()))
     if args.json:
         args.json.write_text(json.dumps({"threads": args.threads, "suites": records}, indent=1))
-    return int(any(row["wrong"] for record in records.values() for row in record["problems"]))
+    rows = [row for record in records.values() for row in record.get("problems", ())]
+    return int(any(row["wrong"] for row in rows))
 
 
 if __name__ == "__main__":

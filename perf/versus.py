@@ -3,6 +3,7 @@
 import math
 import statistics
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from primdnn.cli.operands import mismatch
@@ -24,6 +25,8 @@ def label(problem: Problem) -> str:
 
 def run_suite(suite: Suite, settings: Settings, pace: Pace) -> dict[str, Any]:
     """Race every problem, and return the suite's record for the JSON file."""
+    suite.setup()
+    settings = replace(settings, time_creation=suite.time_creation)
     with ExitStack() as stack:
         workers = [stack.enter_context(Worker(name, settings)) for name in (OURS, *suite.peers)]
         rows = []
@@ -33,14 +36,20 @@ def run_suite(suite: Suite, settings: Settings, pace: Pace) -> dict[str, Any]:
                 _row(problem, {w.library: t for w, t in zip(workers, timings, strict=True)})
             )
         versions = {worker.library: worker.version for worker in workers}
-    return {
+        measured = [worker for worker in workers if suite.is_model and not worker.missing]
+        peaks = {worker.library: worker.ask("peak_memory") for worker in measured}
+    if suite.time_creation or suite.is_model:
+        rows = [{**row, "rate": ""} for row in rows]
+    record = {
         "title": suite.title,
         "versions": versions,
         "target": suite.target,
         "floor": suite.floor,
         "problems": rows,
+        "peak_bytes": {name: peak for name, peak in peaks.items() if peak},
         **_summary(suite, [row for row in rows if row["ratio"]]),
     }
+    return {**record, "verdict": _verdict(record)}
 
 
 def _row(problem: Problem, timings: dict[str, Timing]) -> dict[str, Any]:
@@ -94,10 +103,10 @@ def format_suite(record: dict[str, Any]) -> str:
         f"{name} {version}".strip() for name, version in record["versions"].items()
     )
     body = format_table(table, "<<" + ">" * (len(libraries) + 2))
-    return "\n".join([f"{record['title']}: {versions}", body, *notes, verdict(record)])
+    return "\n".join([f"{record['title']}: {versions}", body, *notes, record["verdict"]])
 
 
-def verdict(record: dict[str, Any]) -> str:
+def _verdict(record: dict[str, Any]) -> str:
     """A suite's figure in one line, beside its goals."""
     if record["ratio"] is None:
         return f"{record['title']}: nothing to compare"
@@ -106,6 +115,8 @@ def verdict(record: dict[str, Any]) -> str:
         text += f" (target {record['target']}x)"
     if totals := record.get("total_seconds"):
         text += f", {totals[OURS] * 1e3:.2f} ms against {totals['peer'] * 1e3:.2f} ms"
+    if peaks := record["peak_bytes"]:
+        text += "; peak MiB: " + ", ".join(f"{name} {peak >> 20}" for name, peak in peaks.items())
     if record["compared"] < len(record["problems"]):
         text += f", on {record['compared']} of {len(record['problems'])} problems"
     if record["compared"] > 1:

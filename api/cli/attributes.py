@@ -9,7 +9,8 @@ _BINARY = {"add", "sub", "mul", "div", "max", "min", "ge", "gt", "le", "lt", "eq
 _ELTWISE_ALIASES = {"srelu": "soft_relu", "gelu": "gelu_tanh"}
 _ARGUMENTS = {"src": "src", "src0": "src", "wei": "weights", "dst": "dst"}
 _POLICY_MASKS = {"common": 0, "per_dim_0": 1, "per_dim_1": 2, "per_dim_01": 3, "per_dim_2": 4}
-_ELTWISE_WITH_VALUES = {"clip": 2, "clip_v2": 2, "linear": 2, "pow": 2}
+_TAKE_ALPHA = ("relu", "elu", "swish", "soft_relu")
+_TAKE_ALPHA_AND_BETA = ("clip", "clip_v2", "linear", "pow", "hardswish", "hardsigmoid")
 
 
 def expand_tag(tag: str, rank: int) -> str:
@@ -24,8 +25,11 @@ def expand_tag(tag: str, rank: int) -> str:
 
 
 def eltwise_values(algorithm: str, values: tuple[float, ...]) -> tuple[float, ...]:
-    """Alpha and beta, with the zeros that oneDNN leaves unwritten where both are needed."""
-    return values + (0.0,) * (_ELTWISE_WITH_VALUES.get(algorithm, 0) - len(values))
+    """Those of alpha and beta that the algorithm takes. oneDNN writes or omits zeros freely."""
+    count = 2 if algorithm in _TAKE_ALPHA_AND_BETA else int(algorithm in _TAKE_ALPHA)
+    if not values and algorithm not in ("clip", "clip_v2", "linear", "pow"):
+        return ()
+    return (*values, 0.0, 0.0)[:count]
 
 
 def parse_post_ops(text: str, dst: Tensor) -> tuple[Step, ...]:
@@ -45,11 +49,13 @@ def _post_op(entry: str, dst: Tensor) -> Step:
         return Step(name, operand=Tensor(dims, parse_dtype(fields[0]), tag))
     if name == "sum" and fields[2:] == [dst.dtype]:
         fields.pop()
+    if name == "sum":
+        fields += ["1", "0"][len(fields) :]
     if len(fields) > 2:
         raise InputError(f"post-op {quote(entry)} has more than the two values that it takes")
     name = _ELTWISE_ALIASES.get(name, name)
     values = tuple(parse_float(value, f"a value of post-op {quote(name)}") for value in fields)
-    return Step(name, eltwise_values(name, values))
+    return Step(name, values if name == "sum" else eltwise_values(name, values))
 
 
 def parse_quantization(
@@ -59,7 +65,7 @@ def parse_quantization(
 
     What follows the mask is a value or a type, and changes nothing about the work.
     """
-    result = {}
+    result: dict[str, tuple[int, ...]] = {}
     for entry in filter(None, text.split("+")):
         spelled, _, rest = entry.partition(":")
         name = spelled if spelled in tensors else _ARGUMENTS.get(spelled, "")

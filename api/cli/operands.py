@@ -8,21 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from primdnn import DataType
+
 from .problem import Problem
 
 # Longer tensors repeat the same values. A prime period never lines up with rows or channels.
 _PERIOD = 65521
-_NUMPY_TYPES = {"f32": "f4", "f16": "f2", "s32": "i4", "s8": "i1", "u8": "u1"}
 _CODE_RANGES = {"s8": (-128, 128), "u8": (0, 256), "s32": (-1000, 1000)}
-
-
-def numpy_dtype(dtype: str) -> np.dtype[Any]:
-    """The NumPy type that holds one of the library's."""
-    if dtype == "bf16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(_NUMPY_TYPES[dtype])
 
 
 def output_names(problem: Problem) -> tuple[str, ...]:
@@ -36,9 +28,9 @@ def output_names(problem: Problem) -> tuple[str, ...]:
 def _values(name: str, dtype: str) -> NDArray[Any]:
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     if dtype in _CODE_RANGES:
-        return rng.integers(*_CODE_RANGES[dtype], _PERIOD).astype(numpy_dtype(dtype))
+        return rng.integers(*_CODE_RANGES[dtype], _PERIOD).astype(DataType(dtype).numpy)
     low = 0.5 if name == "variance" else -1
-    return rng.uniform(low, 1, _PERIOD).astype(numpy_dtype(dtype))
+    return rng.uniform(low, 1, _PERIOD).astype(DataType(dtype).numpy)
 
 
 def operand(name: str, dims: tuple[int, ...], dtype: str, *, narrow: bool = False) -> NDArray[Any]:
@@ -86,4 +78,5 @@ def mismatch(result: NDArray[Any], expected: NDArray[Any], *, slack: float = 1) 
     if not wrong.any():
         return None
     first = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
-    return f"{wrong.sum()} of {wrong.size} values differ; {first} is {got[first]:g}, not {want[first]:g}"
+    example = f"{first} is {got[first]:g}, not {want[first]:g}"
+    return f"{wrong.sum()} of {wrong.size} values differ; {example}"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-BYTES_PER_ELEMENT = {"f32": 4, "bf16": 2, "f16": 2, "s32": 4, "s8": 1, "u8": 1}
+from primdnn import DataType
 
 
 class InputError(ValueError):
@@ -29,7 +29,7 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Step:
-    """A post-op: `sum`, or an eltwise algorithm, or a binary one if it has an operand."""
+    """A post-op: `sum` with its scale and zero point, or binary with an operand, or eltwise."""
 
     algorithm: str
     values: tuple[float, ...] = ()
@@ -81,7 +81,7 @@ class Problem:
     @property
     def nbytes(self) -> int:
         """The size of all tensors together."""
-        return sum(t.size * BYTES_PER_ELEMENT[t.dtype] for t in self.tensors.values())
+        return sum(t.size * DataType(t.dtype).size for t in self.tensors.values())
 
     def rate(self, seconds: float) -> str:
         """The speed of a run that took this long, with its unit."""
@@ -115,6 +115,6 @@ def parse_float(text: str, what: str) -> float:
 
 def parse_dtype(text: str) -> str:
     """One of the library's data types."""
-    if text not in BYTES_PER_ELEMENT:
-        raise InputError(f"data type {quote(text)} is not one of {', '.join(BYTES_PER_ELEMENT)}")
+    if text not in list(DataType):
+        raise InputError(f"data type {quote(text)} is not one of {', '.join(DataType)}")
     return text

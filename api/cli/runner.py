@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import primdnn as dnn
 
-from .operands import numpy_dtype, operand, output_names, quantization_operands
+from .operands import operand, output_names, quantization_operands
 from .problem import Problem, Step, Tensor
 
 _DESCRIPTORS = {
@@ -29,7 +29,7 @@ def _post_op(step: Step) -> dnn.PostOp:
     if step.operand:
         return dnn.PostOp.binary(step.algorithm, _memory_desc(step.operand))
     if step.algorithm == "sum":
-        scale, zero_point = (*step.values, *(1.0, 0)[len(step.values) :])
+        scale, zero_point = step.values
         return dnn.PostOp.sum(scale, int(zero_point))
     return dnn.PostOp.eltwise(step.algorithm, *step.values)
 
@@ -45,6 +45,8 @@ def describe(problem: Problem) -> tuple[Any, dnn.Attr]:
         scales=problem.scales,
         zero_points=problem.zero_points,
     )
+    if not hasattr(dnn, f"{name}Desc"):
+        raise dnn.UnimplementedError(f"there is no {problem.kind} primitive")
     return getattr(dnn, f"{name}Desc")(**fields, **problem.options), attr
 
 
@@ -97,6 +99,6 @@ class Run:
         results = {}
         for name in output_names(self.problem):
             memory = self.args[name]
-            results[name] = np.empty(memory.desc.dims, numpy_dtype(str(memory.desc.dtype)))
+            results[name] = np.empty(memory.desc.dims, memory.desc.dtype.numpy)
             dnn.reorder(self.stream, memory, results[name])
         return results

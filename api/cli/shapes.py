@@ -4,15 +4,17 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from primdnn.engine.memory_desc import MAX_DIMS
+
 from .problem import InputError, parse_int, quote
 
-MAX_DIMS = 12
 _AXIS_KEYS = [quantity + axis for axis in "dhw" for quantity in "iokspd"]
 _KEYS = {
     "conv": ["g", "mb", "ic", "oc", *_AXIS_KEYS],
     "deconv": ["g", "mb", "ic", "oc", *_AXIS_KEYS],
     "pool": ["mb", "ic", *_AXIS_KEYS],
     "ip": ["mb", "ic", "oc", "id", "ih", "iw"],
+    "image": ["g", "mb", "ic", "id", "ih", "iw", "od", "oh", "ow"],
 }
 _PAIR = re.compile(r"([a-z]+)(-?[0-9]+)_?")
 
@@ -66,13 +68,25 @@ def parse_shape(kind: str, text: str, batch: int = 0, default_batch: int = 2) ->
         if key in _KEYS[kind] and key not in values:
             raise InputError(f"{key} is missing")
     if kind == "ip":
-        spatial = tuple(values["i" + axis] for axis in _present_axes(values))
+        spatial = tuple(values.get("i" + axis, 0) for axis in _present_axes(values))
         per_output = (values["ic"], *spatial)
         oc = values["oc"]
         return Shape(
             {"src": (batch, *per_output), "weights": (oc, *per_output), "dst": (batch, oc)}
         )
     return _windowed(kind, values, batch)
+
+
+def parse_image(text: str) -> Shape:
+    """Read the descriptor of a normalization or a resampling, such as `mb1ic8_ih4oh8_iw4ow8`."""
+    values = _key_values("image", text)
+    if "ic" not in values:
+        raise InputError("ic is missing")
+    head, axes = (values.get("mb", 2), values["ic"]), _present_axes(values)
+    src = [values.get("i" + axis, 0) for axis in axes]
+    dst = [values.get("o" + axis, size) for axis, size in zip(axes, src, strict=True)]
+    groups = {"groups": values["g"]} if "g" in values else {}
+    return Shape({"src": (*head, *src), "dst": (*head, *dst)}, groups)
 
 
 def _key_values(kind: str, text: str) -> dict[str, int]:

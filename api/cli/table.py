@@ -16,7 +16,7 @@ def printable(text: str) -> str:
 
 
 def format_table(rows: Sequence[Sequence[str]], align: str) -> str:
-    """Rows as columns. `align` has a `<` or `>` for each; a column with only a heading is left out."""
+    """Rows as columns. `align` has a `<` or `>` for each; an empty column is left out."""
     cells = [[printable(cell) for cell in row] for row in rows]
     shown = [i for i in range(len(align)) if len(cells) == 1 or any(row[i] for row in cells[1:])]
     widths = {i: max(len(row[i]) for row in cells) for i in shown}

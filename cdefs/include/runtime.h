@@ -58,6 +58,10 @@ struct runner {
     int64_t faulty_step;
 };
 
+/* A cap on the threads of every run in the process; 0 is none. */
+void primdnn_limit_threads(int threads);
+int primdnn_thread_limit(void);
+
 enum { MAX_SLOTS = 4096 };
 
 /* Both return nonzero after a fault. `seconds` is null, or gets each step's time. */

@@ -2,7 +2,21 @@
 #include "machine.h"
 #include "pool.h"
 #include "runtime.h"
+#include <stdatomic.h>
 #include <string.h>
+
+static atomic_int thread_limit;
+
+/* Exported, because threadpoolctl recognises a library by a symbol. */
+__attribute__((visibility("default"))) void primdnn_limit_threads(int threads)
+{
+    atomic_store_explicit(&thread_limit, threads, memory_order_relaxed);
+}
+
+int primdnn_thread_limit(void)
+{
+    return atomic_load_explicit(&thread_limit, memory_order_relaxed);
+}
 
 struct task {
     const struct job *job;
@@ -32,6 +46,9 @@ static void run_step(struct runner *runner, const struct step *step, uint64_t fl
         .local_bytes = program->local_bytes,
     };
     int most = step->threads < runner->threads ? step->threads : runner->threads;
+    int limit = primdnn_thread_limit();
+    if (limit && limit < most)
+        most = limit;
     for (int i = 0; i < program->job_count && !runner->fault.code; i++) {
         task.job = &program->jobs[i];
         int threads = task.job->threads < most ? task.job->threads : most;

@@ -19,6 +19,7 @@ class Settings:
     threads: int
     isa: str | None = None
     impl: str | None = None
+    time_creation: bool = False
 
 
 @dataclass(frozen=True)
@@ -28,3 +29,8 @@ class Loaded:
     impl: str
     call: Callable[[], object]
     result: Callable[[], Any] | None = None
+
+    @classmethod
+    def returning(cls, call: Callable[[], Any], impl: str = "") -> "Loaded":
+        """For a call that returns its output."""
+        return cls(impl, call, call)

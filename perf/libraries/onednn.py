@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from primdnn.cli.operands import numpy_dtype, operand, output_names, quantization_operands
+from primdnn import DataType
+from primdnn.cli.operands import operand, output_names, quantization_operands
 from primdnn.cli.problem import Problem, Tensor
 
 from . import Loaded, Settings, UnsupportedError
@@ -68,27 +69,34 @@ class Library:
         self.engine = api.create("engine_create", 1, ctypes.c_size_t(0))
         self.stream = api.create("stream_create", self.engine, 1)
         self.version = ".".join(str(api.lib.dnnl_version()[i]) for i in range(3))
+        self.time_creation = settings.time_creation
         self.owned = ExitStack()
         api.call("set_primitive_cache_capacity", 0)
 
     def load(self, problem: Problem) -> Loaded:
         """Create the primitive, and reorder the inputs into its layouts."""
         self.owned.close()
-        pd = self._primitive_desc(problem)
-        primitive = self._own("primitive", "primitive_create", pd)
+        pd, primitive = self._create(problem)
         impl = ctypes.c_char_p()
         api.call("primitive_desc_query", pd, api.QUERY_IMPL_INFO, 0, ctypes.byref(impl))
+        impl_name = (impl.value or b"").decode()
+        if self.time_creation:
+            return Loaded(impl_name, lambda: self._create(problem))
         memories = self._arguments(problem, pd)
         name = output_names(problem)[0]
 
         def result() -> NDArray[Any]:
             tensor = problem.tensors[name.removeprefix("diff_")]
-            values = np.empty(tensor.dims, numpy_dtype(tensor.dtype))
+            values = np.empty(tensor.dims, DataType(tensor.dtype).numpy)
             view = _as_onednn_weights(problem, values) if "weights" in name else values
             self._reorder(memories[api.ARGUMENTS[name]], self._wrap(view, tensor.dtype))
             return values
 
-        return Loaded((impl.value or b"").decode(), self._bind(primitive, memories), result)
+        return Loaded(impl_name, self._bind(primitive, memories), result)
+
+    def _create(self, problem: Problem) -> tuple[api.Handle, api.Handle]:
+        pd = self._primitive_desc(problem)
+        return pd, self._own("primitive", "primitive_create", pd)
 
     def _own(self, kind: str, function: str, *args: Any) -> api.Handle:
         handle = api.create(function, *args)
@@ -120,7 +128,7 @@ class Library:
                     "post_ops_append_binary", post_ops, algorithm, self._memory_desc(step.operand)
                 )
             elif step.algorithm == "sum":
-                scale, zero_point = (*step.values, *(1.0, 0)[len(step.values) :])
+                scale, zero_point = step.values
                 api.call("post_ops_append_sum", post_ops, ctypes.c_float(scale), int(zero_point), 0)
             else:
                 algorithm = api.ALGORITHMS[f"eltwise_{step.algorithm}"]
@@ -248,7 +256,7 @@ class Library:
 
     def _bind(self, primitive: api.Handle, memories: dict[int, api.Handle]) -> Any:
         """The OpenMP build finishes its work before `execute` returns, so nothing waits."""
-        args = (api.Argument * len(memories))(*memories.items())
+        args = (api.Argument * len(memories))(*(api.Argument(*item) for item in memories.items()))
         return functools.partial(
             api.call, "primitive_execute", primitive, self.stream, len(args), args
         )

@@ -2,27 +2,60 @@
 
 import warnings
 
+import minilm
 import primdnn as dnn
+import resnet50
 from primdnn.cli.problem import Problem
-from primdnn.cli.runner import Run
+from primdnn.cli.runner import Run, describe
 
+from .. import models
+from ..inputs import inputs
 from . import Loaded, Settings, UnsupportedError
 
 
 class Library:
-    """Runs each problem with one `execute` call."""
+    """Runs a primitive with one `execute`, and a model as its example does."""
 
     def __init__(self, settings: Settings) -> None:
-        self.impl = settings.impl
+        self.settings = settings
         self.engine = dnn.Engine(threads=settings.threads, isa=settings.isa)
         self.stream = dnn.Stream(self.engine)
         self.version = f"{dnn.__version__} ({self.engine.isa})"
 
     def load(self, problem: Problem) -> Loaded:
-        """Create the primitive and pack its weights."""
+        """Create the primitives and pack their weights."""
         try:
             with warnings.catch_warnings(action="ignore", category=dnn.PerformanceWarning):
-                run = Run(problem, self.engine, self.stream, impl=self.impl, narrow=True)
+                return self._load(problem)
         except dnn.UnimplementedError as error:
             raise UnsupportedError(" ".join(str(error).split())) from None
+
+    def _load(self, problem: Problem) -> Loaded:
+        match problem.kind:
+            case "resnet50":
+                network, feed = (
+                    resnet50.ResNet50(models.resnet50_weights, self.stream),
+                    inputs(problem),
+                )
+                return Loaded.returning(lambda: network(feed["src"]), "plan")
+            case "minilm":
+                models.minilm_onnx()  # finds out whether the hub is in reach
+                encoder, feed = minilm.MiniLM(minilm.load_model()[0], self.stream), inputs(problem)
+                return Loaded.returning(lambda: encoder.encode(feed["input_ids"][0]), "plan")
+            case "roi_pooling" | "roi_align":
+                layer, feed = dnn.prepare(*describe(problem), stream=self.stream), inputs(problem)
+                return Loaded.returning(lambda: layer(**feed), layer.pd.impl_name)
+            case "functional":
+                feed = inputs(problem)
+                x, w, b = feed["src"], feed["weights"], feed["bias"]
+                return Loaded.returning(lambda: dnn.functional.conv(x, w, b))
+        impl = self.settings.impl
+        run = Run(problem, self.engine, self.stream, impl=impl, narrow=True)
+        if self.settings.time_creation:
+            return Loaded(
+                run.pd.impl_name,
+                lambda: dnn.Primitive(
+                    dnn.PrimitiveDesc(self.engine, *describe(problem), impl=impl)
+                ),
+            )
         return Loaded(run.pd.impl_name, run.execute, lambda: next(iter(run.results().values())))

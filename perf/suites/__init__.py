@@ -1,6 +1,6 @@
 """The workloads, by the name that `perf.compare` takes."""
 
-from . import convolution, matmul, movement, rowwise
+from . import convolution, frameworks, matmul, movement, rowwise
 from .suite import Suite
 
 SUITES: dict[str, Suite] = {
@@ -8,4 +8,5 @@ SUITES: dict[str, Suite] = {
     **matmul.SUITES,
     **movement.SUITES,
     **rowwise.SUITES,
+    **frameworks.SUITES,
 }

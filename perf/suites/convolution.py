@@ -60,6 +60,13 @@ SUITES = {
     "resnet50-bf16": _network(
         "ResNet-50 convolutions, bf16", f"--dt=bf16 {INFERENCE}{RESNET50}", 1.0
     ),
+    "creation": Suite(
+        "Creating a convolution, uncached",
+        problems("conv", INFERENCE + RESNET50),
+        2.0,
+        is_network=True,
+        time_creation=True,
+    ),
     "backward-data": _network("ResNet-50 backward data", f"--mb=4 --dir=BWD_D {RESNET50}", 1.1),
     "backward-weights": _network(
         "ResNet-50 backward weights", f"--mb=4 --dir=BWD_WB {RESNET50}", 1.0

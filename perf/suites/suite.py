@@ -1,6 +1,6 @@
 """What a suite is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from primdnn.cli.benchdnn import read_problems
@@ -12,7 +12,8 @@ class Suite:
     """Problems that are judged together. A ratio is the fastest peer's time over ours.
 
     A network compares summed times; any other suite takes the geometric mean of its ratios.
-    `target` is the goal for that figure, and `floor` for the worst problem.
+    `target` is the goal for that figure, and `floor` for the worst problem. A model's peak
+    memory is reported too. `setup` runs before any library starts.
     """
 
     title: str
@@ -21,6 +22,9 @@ class Suite:
     floor: float | None = None
     is_network: bool = False
     peers: tuple[str, ...] = ("onednn",)
+    is_model: bool = False
+    time_creation: bool = False
+    setup: Callable[[], None] = lambda: None
 
 
 def problems(kind: str, text: str, name: str = "") -> list[Problem]:

@@ -1,0 +1,131 @@
+"""What the functions of `primdnn.functional` share: an engine, its streams and the primitives."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from primdnn.engine import values
+from primdnn.engine.engine import Engine
+from primdnn.engine.errors import invalid
+from primdnn.engine.primitive import Primitive
+from primdnn.engine.runner import MAX_RETAINED_SCRATCH
+from primdnn.engine.stream import Stream
+
+DEFAULT_LIMIT = 16 << 20
+# What a primitive's Python objects take for each of its arguments, rounded well up.
+_BYTES_PER_ARGUMENT = 6 << 10
+
+
+class CacheInfo(NamedTuple):
+    """The state of the cache. `nbytes` never exceeds `limit`; scratch has a bound of its own."""
+
+    hits: int
+    misses: int
+    entries: int
+    nbytes: int
+    limit: int
+    scratch_nbytes: int
+
+
+class Cache:
+    """Primitives by key, the least recently used first. Safe on many threads."""
+
+    def __init__(self) -> None:
+        self.limit = DEFAULT_LIMIT
+        self.lock = threading.Lock()
+        self.clear()
+
+    def clear(self) -> None:
+        """Forgets everything but the limit."""
+        with self.lock:
+            self._entries: OrderedDict[Hashable, tuple[Primitive, int]] = OrderedDict()
+            self._hits = self._misses = self._nbytes = 0
+            self._engine: Engine | None = None
+            self._idle_streams: list[Stream] = []
+
+    @property
+    def engine(self) -> Engine:
+        """The default engine, made on first use."""
+        engine = self._engine = self._engine or Engine()
+        return engine
+
+    def get(self, key: Hashable) -> Primitive | None:
+        """The primitive, if it is here."""
+        with self.lock:
+            entry = self._entries.get(key)
+            if entry is None:
+                self._misses += 1
+                return None
+            self._hits += 1
+            self._entries.move_to_end(key)
+            return entry[0]
+
+    def put(self, key: Hashable, primitive: Primitive) -> None:
+        """Keeps a primitive, unless it alone is over the limit."""
+        programs = {operation.program for operation in primitive._operations}
+        nbytes = _BYTES_PER_ARGUMENT * len(primitive.pd.args) + sum(p.nbytes for p in programs)
+        with self.lock:
+            if key not in self._entries and nbytes <= self.limit:
+                self.shrink_to(self.limit - nbytes)
+                self._entries[key] = primitive, nbytes
+                self._nbytes += nbytes
+
+    def shrink_to(self, nbytes: int) -> None:
+        """Evicts until this many bytes are left. The caller holds the lock."""
+        while self._nbytes > nbytes:
+            self._nbytes -= self._entries.popitem(last=False)[1][1]
+
+    def execute(self, primitive: Primitive, args: dict[str, Any]) -> None:
+        """Runs on a stream that nobody else is using, so that callers do not take turns."""
+        idle = self._idle_streams
+        try:
+            stream = idle.pop()
+        except IndexError:
+            stream = Stream(self.engine)
+        primitive.execute(stream, **args)
+        if not idle or stream.scratch_size + self._scratch() <= MAX_RETAINED_SCRATCH:
+            idle.append(stream)
+
+    def info(self) -> CacheInfo:
+        """A snapshot."""
+        with self.lock:
+            counts = (self._hits, self._misses, len(self._entries))
+            return CacheInfo(*counts, self._nbytes, self.limit, self._scratch())
+
+    def _scratch(self) -> int:
+        return sum(stream.scratch_size for stream in self._idle_streams.copy())
+
+
+CACHE = Cache()
+
+
+def _reset_in_child() -> None:
+    """Another thread may have been changing the cache when the process forked."""
+    if CACHE.lock.locked():
+        CACHE.lock = threading.Lock()
+        CACHE.clear()
+
+
+os.register_at_fork(after_in_child=_reset_in_child)
+
+
+def cache_info() -> CacheInfo:
+    """The hits, misses and size of the cache behind `primdnn.functional`."""
+    return CACHE.info()
+
+
+def cache_clear() -> None:
+    """Frees the primitives and scratch that `primdnn.functional` keeps, and resets the counts."""
+    CACHE.clear()
+
+
+def set_cache_limit(nbytes: int) -> None:
+    """Bounds the cache behind `primdnn.functional`, 16 MiB at first. 0 turns it off."""
+    limit = values.integer("nbytes", nbytes)
+    if limit < 0:
+        raise invalid("nbytes", nbytes, "it must not be negative")
+    with CACHE.lock:
+        CACHE.limit = limit
+        CACHE.shrink_to(limit)

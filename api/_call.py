@@ -1,0 +1,97 @@
+"""The one path that every function of `primdnn.functional` takes from arrays to a result."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from primdnn._cache import CACHE
+from primdnn.engine.binding import as_memory
+from primdnn.engine.descriptor import Descriptor
+from primdnn.engine.errors import InvalidArgumentsError, invalid
+from primdnn.engine.memory import Array, Memory, allocate
+from primdnn.engine.memory_desc import MemoryDesc
+from primdnn.engine.primitive import Primitive
+from primdnn.engine.primitive_desc import PrimitiveDesc
+
+# Takes a `MemoryDesc` for each tensor and the options, all by name.
+Describe = Callable[..., Descriptor]
+_SIMPLE_TYPES = {int, bool, str, type(None)}
+
+
+def call(describe: Describe, tensors: dict[str, Any], out: Any, **options: Any) -> Array:
+    """Runs the problem on the tensors, of which those that are None are left out."""
+    tensors["dst"] = out
+    key: list[object] = [describe]
+    args = {}
+    for name, tensor in tensors.items():
+        if tensor is not None:
+            if type(tensor) is not np.ndarray:
+                tensor = as_array(name, tensor)
+            args[name] = tensor
+            key += (name, tensor.shape, tensor.strides, tensor.dtype)
+    for value in options.values():
+        # Types are part of the key, since 1 and True are equal but not equally valid.
+        key += (type(value), value if type(value) in _SIMPLE_TYPES else _frozen(value))
+
+    primitive = CACHE.get(tuple(key))
+    if primitive is None:
+        if split := [name for name, a in args.items() if name != "dst" and _splits_elements(a)]:
+            return call(
+                describe, args | {name: args[name].copy() for name in split}, out, **options
+            )
+        descs = {name: _describe(name, array) for name, array in args.items()}
+        primitive = Primitive(PrimitiveDesc(CACHE.engine, describe(**descs, **options)))
+        CACHE.put(tuple(key), primitive)
+
+    expected = primitive._pd._choice().args
+    if len(args) < len(expected):
+        for name in primitive._binder._problem.outputs:
+            if name not in args:
+                args[name] = _empty(expected[name])
+    CACHE.execute(primitive, args)
+    result: Array = args["dst"]
+    return result
+
+
+def as_array(name: str, tensor: Any) -> Array:
+    """A view of a tensor. Python numbers, and lists of them, become f32."""
+    if name == "dst" or not isinstance(tensor, int | float | list | tuple | np.generic):
+        return as_memory("out" if name == "dst" else name, tensor).numpy()
+    try:
+        array = np.asarray(tensor)
+        if array.dtype.kind in "iuf" and array.itemsize == 8:
+            array = array.astype(np.float32)
+    except ValueError:
+        raise invalid(name, tensor, "it must be a tensor, or a regular list of numbers") from None
+    return array
+
+
+def _frozen(value: Any) -> object:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
+        return tuple([item if type(item) is int else (type(item), _frozen(item)) for item in value])
+    if isinstance(value, float | np.floating):
+        return float(value).hex()  # tells -0.0 from 0.0
+    if isinstance(value, int | str | np.generic | np.dtype | type | MemoryDesc | None):
+        return value
+    return object()  # such as an iterator: it matches no entry, and the descriptor judges it
+
+
+def _splits_elements(array: Array) -> bool:
+    """Whether a stride is no multiple of the element size, as for a field of packed records."""
+    pairs = zip(array.shape, array.strides, strict=True)
+    return array.size > 0 and any(n > 1 and stride % array.itemsize for n, stride in pairs)
+
+
+def _describe(name: str, array: Array) -> MemoryDesc:
+    try:
+        return MemoryDesc.from_array(array)
+    except InvalidArgumentsError as error:
+        hint = "; convert it with .astype(np.float32)" if array.itemsize == 8 else ""
+        raise InvalidArgumentsError(f"{'out' if name == 'dst' else name}: {error}{hint}") from None
+
+
+def _empty(desc: MemoryDesc) -> Array:
+    return Memory(desc, buffer=allocate(desc.nbytes)).numpy()

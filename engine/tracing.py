@@ -1,0 +1,20 @@
+"""The hook through which `PRIMDNN_VERBOSE` sees primitives being created and run."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+# Takes the seconds that one execution took.
+OnRun = Callable[[float], None]
+
+
+class Tracer(Protocol):
+    """Each method takes a `PrimitiveDesc`."""
+
+    def initialised(self, pd: Any, seconds: float) -> None:
+        """Called once `init` has decided, for better or worse."""
+
+    def on_run(self, pd: Any) -> OnRun:
+        """What to call after each execution of a new primitive."""
+
+
+tracer: Tracer | None = None
