@@ -1,0 +1,80 @@
+# Each target sets up what it needs in .venv/, given Python 3.11 or later and a C compiler.
+PYTHON ?= python3
+VENV ?= .venv
+PRIMDNN_ONEDNN ?= $(CURDIR)/.peers/onednn
+# On Linux, PyPI's PyTorch brings gigabytes of CUDA: add PyTorch's CPU index to TORCH to avoid that.
+TORCH ?= torch==2.13.0
+export PRIMDNN_ONEDNN
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
+C_SOURCES = $(shell find cdefs tests -name '*.[ch]')
+
+.PHONY: test demo test-peers compare bench lint format build clean
+
+test: build $(VENV)/.test
+	$(BIN)/python -m pytest $(ARGS)
+
+demo: build $(VENV)/.demo
+	$(BIN)/python examples/resnet50.py $(ARGS)
+
+test-peers: build $(VENV)/.test $(VENV)/.demo $(VENV)/.peers
+	$(BIN)/python -m pytest tests/peers $(ARGS)
+
+compare: build $(VENV)/.demo $(VENV)/.peers $(PRIMDNN_ONEDNN)/lib
+	$(BIN)/python -m perf.compare $(ARGS)
+
+bench: build $(VENV)/.demo $(VENV)/.perf
+	$(BIN)/python -m pytest perf --benchmark-columns=min,median,rounds $(ARGS)
+
+# mypy reads the folders under the names that they install as, so nothing has to be built.
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
+	rm -rf build/typing && mkdir -p build/typing/primdnn
+	ln -s $(abspath $(filter-out %/__pycache__,$(wildcard api/*)) engine primitives cdefs) \
+		build/typing/primdnn
+	MYPYPATH=build/typing:examples $(BIN)/mypy -p primdnn -p perf \
+		$(patsubst examples/%.py,-m %,$(wildcard examples/*.py))
+
+format: $(VENV)/.lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(C_SOURCES)
+
+# Compiles only what has changed.
+build: $(VENV)/.build
+	$(BIN)/python setup.py --quiet build_ext --inplace --build-temp build/objects
+
+clean:
+	rm -rf build dist *.egg-info cdefs/*.so $(VENV)/.build
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.build: pyproject.toml setup.py | $(BIN)/python
+	$(INSTALL) 'setuptools>=77' cffi
+	$(INSTALL) --no-build-isolation --editable .
+	touch $@
+
+$(VENV)/.peers: pyproject.toml | $(BIN)/python
+	$(INSTALL) $(TORCH)
+	$(INSTALL) $(call extra,peers)
+	$(BIN)/python -m pip uninstall --quiet --yes openvino-telemetry
+	touch $@
+
+# The packages of one extra in pyproject.toml, without building the library again.
+extra = $$($(BIN)/python -c "import tomllib; \
+	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$(1)'])")
+
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(INSTALL) $(call extra,$*)
+	touch $@
+
+$(PRIMDNN_ONEDNN)/lib:
+	@test -n "$(CONDA)" || { echo "oneDNN comes from conda-forge: install micromamba, or set" \
+		"PRIMDNN_ONEDNN to a prefix that holds lib/libdnnl.so.3"; exit 1; }
+	$(CONDA) create --yes --quiet --prefix $(PRIMDNN_ONEDNN) --override-channels \
+		--channel conda-forge 'onednn>=3.13=omp*'
