@@ -22,6 +22,7 @@ from primdnn.engine.primitive import Primitive
 from primdnn.engine.primitive_desc import PrimitiveDesc
 from primdnn.engine.profile import Profile
 from primdnn.engine.stream import Plan, Stream
+from primdnn.primitives.pooling import PoolingDesc
 from primdnn.primitives.reorder import ReorderDesc
 
 __version__ = "0.1.0"
@@ -42,6 +43,7 @@ __all__ = [
     "MemoryDesc",
     "PerformanceWarning",
     "Plan",
+    "PoolingDesc",
     "PostOp",
     "Prepared",
     "Primitive",

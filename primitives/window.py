@@ -7,6 +7,7 @@ from primdnn.engine import values
 from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
 from primdnn.engine.layout import Dims
 from primdnn.engine.memory_desc import MemoryDesc
+from primdnn.engine.program import Tensor
 
 PerAxis = int | Sequence[int]
 Padding = int | Sequence[int | Sequence[int]]
@@ -152,3 +153,8 @@ def as_3d(windows: Sequence[Window]) -> tuple[Window, ...]:
 def as_5d(per_dim: Dims, filler: int = 0) -> Dims:
     """Dims or strides as (N, C, D, H, W)."""
     return per_dim[:2] + (filler,) * (5 - len(per_dim)) + per_dim[2:]
+
+
+def struct_5d(tensor: Tensor) -> tuple[Any, ...]:
+    """C's `struct tensor`, as (N, C, D, H, W)."""
+    return (tensor.at, tensor.dtype.code, 5, as_5d(tensor.dims, 1), as_5d(tensor.strides))

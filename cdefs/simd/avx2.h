@@ -163,6 +163,16 @@ INLINE void vf32_store_f16(u16 *p, vf32 x)
     _mm_storeu_si128((void *)p, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+INLINE vu8 vu8_max(vu8 a, vu8 b)
+{
+    return (vu8)_mm256_max_epu8((__m256i)a, (__m256i)b);
+}
+
+INLINE vu16 vu16_multiply_high(vu16 a, vu16 b)
+{
+    return (vu16)_mm256_mulhi_epu16((__m256i)a, (__m256i)b);
+}
+
 INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
 {
     return (vs32)((vu32)sum + (vu32)_mm256_madd_epi16((__m256i)a, (__m256i)b));

@@ -148,6 +148,16 @@ INLINE void vf32_store_f16(u16 *p, vf32 x)
     _mm256_storeu_si256((void *)p, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+INLINE vu8 vu8_max(vu8 a, vu8 b)
+{
+    return (vu8)_mm512_max_epu8((__m512i)a, (__m512i)b);
+}
+
+INLINE vu16 vu16_multiply_high(vu16 a, vu16 b)
+{
+    return (vu16)_mm512_mulhi_epu16((__m512i)a, (__m512i)b);
+}
+
 INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
 {
     return (vs32)((vu32)sum + (vu32)_mm512_madd_epi16((__m512i)a, (__m512i)b));

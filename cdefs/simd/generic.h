@@ -145,6 +145,18 @@ INLINE void vf32_store_f16(u16 *p, vf32 x)
     FOR_LANES p[i] = f16_from_float(x[i]);
 }
 
+INLINE vu8 vu8_max(vu8 a, vu8 b)
+{
+    return b ^ ((a ^ b) & (vu8)(a > b));
+}
+
+/* The upper half of each 32-bit product. */
+INLINE vu16 vu16_multiply_high(vu16 a, vu16 b)
+{
+    vu32 low = ((vu32)a & 0xffff) * ((vu32)b & 0xffff), high = ((vu32)a >> 16) * ((vu32)b >> 16);
+    return (vu16)(low >> 16 | (high & 0xffff0000));
+}
+
 /* Adds the two products of each lane's s16 halves. Sums wrap and never saturate. */
 INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
 {

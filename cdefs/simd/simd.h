@@ -66,6 +66,23 @@ INLINE void vf32_store_upto(f32 *p, vf32 x, int64_t n)
         vf32_store_first(p, x, (int)n);
 }
 
+INLINE vu8 vu8_load_upto(const void *p, int64_t n)
+{
+    if (n >= VBYTES)
+        return (vu8)vs32_load(p);
+    vu8 staged = {0};
+    copy_short(&staged, p, n);
+    return staged;
+}
+
+INLINE void vu8_store_upto(void *p, vu8 x, int64_t n)
+{
+    if (n >= VBYTES)
+        vs32_store(p, (vs32)x);
+    else
+        copy_short(p, &x, n);
+}
+
 /* bf16 bits in the low half of each lane. */
 INLINE vs32 vf32_to_bf16(vf32 x)
 {

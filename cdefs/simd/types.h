@@ -2,9 +2,14 @@
  * defined VLEN, the floats in a vector. */
 #pragma once
 
+#define VBYTES (4 * VLEN)
+
 typedef float vf32 __attribute__((vector_size(4 * VLEN)));
 typedef int32_t vs32 __attribute__((vector_size(4 * VLEN)));
 typedef uint32_t vu32 __attribute__((vector_size(4 * VLEN)));
+typedef uint16_t vu16 __attribute__((vector_size(4 * VLEN)));
+typedef int16_t vs16 __attribute__((vector_size(4 * VLEN)));
+typedef uint8_t vu8 __attribute__((vector_size(4 * VLEN)));
 typedef float vf32_unaligned __attribute__((vector_size(4 * VLEN), aligned(1)));
 typedef int32_t vs32_unaligned __attribute__((vector_size(4 * VLEN), aligned(1)));
 

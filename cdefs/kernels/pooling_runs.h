@@ -1,0 +1,99 @@
+/* How the channels-last kernels walk a row of outputs: in runs whose windows have one shape. */
+#pragma once
+#include "kernels/pooling.h"
+
+/* An item: outputs `col` to `col_end` of one row, over some channels. */
+struct pooled_row {
+    const char *src; /* the first channel, at the first row of the windows */
+    struct taps depth, height;
+    int64_t n, od, oh, col, col_end, channel, channels;
+};
+
+/* `pixels` outputs, `step` bytes apart in the source. `offsets` lists some of a window's taps. */
+struct run {
+    const char *src;
+    struct taps width;
+    int64_t pixels, step, channels, total, count, furthest;
+    float divisor;
+    int64_t offsets[POOLING_TAPS];
+    int32_t indices[POOLING_TAPS];
+};
+
+INLINE struct pooled_row row_of(const struct pooling_params *p, const struct context *ctx,
+                                int64_t item)
+{
+    const int64_t *dims = p->dst.dims, *strides = p->src.strides;
+    struct pooled_row r;
+    r.channel = take_digit(&item, ceil_div(dims[1], p->block_channels)) * p->block_channels;
+    r.channels = min64(p->block_channels, dims[1] - r.channel);
+    r.col = take_digit(&item, ceil_div(dims[4], p->block_cols)) * p->block_cols;
+    r.col_end = min64(r.col + p->block_cols, dims[4]);
+    r.oh = take_digit(&item, dims[3]);
+    r.od = take_digit(&item, dims[2]);
+    r.n = item;
+    r.depth = taps_of(p, 0, r.od);
+    r.height = taps_of(p, 1, r.oh);
+    int64_t offset =
+        r.n * strides[0] + r.channel + r.depth.start * strides[2] + r.height.start * strides[3];
+    r.src = (const char *)at(ctx, p->src.at) + offset * type_size(p->src.type);
+    return r;
+}
+
+/* Where one of the row's outputs lies in dst or in the workspace. */
+INLINE char *output_at(const struct context *ctx, const struct tensor *t,
+                       const struct pooled_row *r, int64_t col)
+{
+    int64_t offset = r->n * t->strides[0] + r->channel + r->od * t->strides[2] +
+                     r->oh * t->strides[3] + col * t->strides[4];
+    return (char *)at(ctx, t->at) + offset * type_size(t->type);
+}
+
+/* Lists as many taps as fit, from number `first` of those inside the input. */
+static inline void list_taps(const struct pooling_params *p, const struct pooled_row *r,
+                             struct run *run, int64_t first)
+{
+    const struct window *w = p->windows;
+    int64_t steps[3], x = 0, y = 0, z = first, furthest = 0;
+    int64_t count = min64(run->total - first, POOLING_TAPS);
+    for (int axis = 0; axis < 3; axis++)
+        steps[axis] = (int64_t)((uint64_t)w[axis].dilation * (uint64_t)p->src.strides[2 + axis] *
+                                (uint64_t)type_size(p->src.type));
+    if (first) {
+        x = take_digit(&z, run->width.count);
+        y = take_digit(&z, r->height.count);
+    }
+    for (int64_t t = 0; t < count; t++) {
+        run->offsets[t] = z * steps[0] + y * steps[1] + x * steps[2];
+        furthest = max64(furthest, run->offsets[t]);
+        if (p->workspace.at.slot)
+            run->indices[t] =
+                (int32_t)(((r->depth.first + z) * w[1].kernel + r->height.first + y) * w[2].kernel +
+                          run->width.first + x);
+        if (++x == run->width.count && (x = 0, ++y == r->height.count))
+            y = 0, z++;
+    }
+    run->count = count;
+    run->furthest = furthest;
+}
+
+/* The longest run that starts at output `col`. */
+INLINE void start_run(const struct pooling_params *p, const struct pooled_row *r, int64_t col,
+                      struct run *run)
+{
+    const struct window *w = &p->windows[2];
+    int64_t stride = p->src.strides[4] * type_size(p->src.type);
+    struct taps width = taps_of(p, 2, col);
+    run->pixels = 1;
+    if (width.count == w->kernel) {
+        int64_t room = input_end(w) - 1 - width.start - (w->kernel - 1) * w->dilation;
+        run->pixels = min64(room / w->stride + 1, r->col_end - col);
+    }
+    run->src = r->src + width.start * stride;
+    run->width = width;
+    run->step = run->pixels > 1 ? w->stride * stride : 0;
+    run->channels = r->channels;
+    run->total = r->depth.count * r->height.count * width.count;
+    run->divisor = (float)r->depth.divisor * (float)r->height.divisor * (float)width.divisor;
+    run->divisor = run->divisor ? run->divisor : 1;
+    list_taps(p, r, run, 0);
+}

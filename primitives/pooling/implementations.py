@@ -1,0 +1,231 @@
+"""Pooling's implementations."""
+
+from math import prod
+from typing import Any
+
+from primdnn.cdefs import lib
+from primdnn.engine.enums import F32, INT8_TYPES, S32
+from primdnn.engine.epilogue import Epilogue
+from primdnn.engine.implementation import Implementation, Layouts, Reference
+from primdnn.engine.layout import ceil_div, merge_axes, round_up
+from primdnn.engine.memory_desc import axis_order, channels_last, dense
+from primdnn.engine.program import Program, Tensor
+from primdnn.primitives.pooling.descriptor import PoolingProblem
+from primdnn.primitives.window import as_3d, struct_5d
+
+# Work is split until there are this many items, where the problem allows.
+ENOUGH_ITEMS = 128
+
+
+def _dequantizes_first(problem: PoolingProblem) -> bool:
+    """Kernels take one scale and one zero point, for integers. Anything else costs a pass."""
+    axes = [axes for name, axes in problem.value_axes.items() if name.startswith("src_")]
+    return any(axes) or (bool(axes) and not problem.args["src"].dtype.is_integer)
+
+
+def _params(problem: PoolingProblem, program: Program) -> dict[str, Any]:
+    """The fields that every kernel takes. Adds the job that dequantizes `src`, if one must."""
+    src, dst = program.tensors[problem.src], program.tensors[problem.dst]
+    params: dict[str, Any] = {
+        "algorithm": getattr(lib, f"POOLING_{problem.algorithm.upper()}"),
+        "windows": as_3d(problem.windows),
+        "dst": struct_5d(dst),
+    }
+    if _dequantizes_first(problem) and src.desc.size:
+        real = program.book_tensor("real src", dense(src.dims, F32, axis_order(src.desc)))
+        epilogue = Epilogue(real)
+        epilogue.dequantize(problem, program, "src")
+        epilogue.add_map(program, src)
+        src = real
+    elif not _dequantizes_first(problem):
+        params |= {name: program.ref(name) for name in ("src_scale", "src_zero_point")}
+    if "workspace" in program.tensors:
+        params["workspace"] = struct_5d(program.tensors["workspace"])
+    return params | {"src": struct_5d(src), "src_reach": src.desc.nbytes - src.desc.origin}
+
+
+def _has_evenly_spaced(tensor: Tensor, axes: slice) -> bool:
+    return len(merge_axes(tensor.dims[axes], [tensor.strides[axes]])[0]) == 1
+
+
+class _Vectorised(Implementation[PoolingProblem]):
+    """What the fast implementations share."""
+
+    def layouts(self, order: tuple[int, ...]) -> Layouts:
+        """Both tensors contiguous along the last axis of `order`. Gradients are f32."""
+        problem = self.problem
+        self.require(problem.args[problem.src].dtype is not S32, "needs a source other than s32")
+        dtype = None if problem.is_forward else F32
+        layouts = {n: self.contiguous(n, order, dtype) for n in (problem.src, problem.dst)}
+        if _dequantizes_first(problem):
+            layouts["src"] = self.dense("src", order)
+        if "workspace" in problem.args:
+            layouts["workspace"] = problem.args["workspace"]
+        return layouts
+
+    def add_forward(
+        self, program: Program, kernel: str, col_axis: int, items: int, **fields: int
+    ) -> None:
+        """Adds the job of a kernel whose epilogue has `col_axis` as its columns."""
+        dst = program.tensors["dst"]
+        epilogue = Epilogue(dst).finish(self.problem, program)
+        row_axes = [axis for axis in range(len(dst.dims)) if axis != col_axis]
+        params = _params(self.problem, program) | fields
+        if params.get("is_direct") and (epilogue.stages or dst.dtype is not F32):
+            params["is_direct"] = False
+        if not params.get("is_direct"):
+            params["epilogue"] = epilogue.struct(row_axes, col_axis)
+        program.add_job(kernel, params, items=items, cycles=self.cycles())
+
+
+class Channels(_Vectorised):
+    """A vector across channels. It alone writes a workspace, and runs the backward pass."""
+
+    name = "channels"
+
+    def accept(self) -> Layouts:
+        return self.layouts(channels_last(len(self.problem.windows) + 2))
+
+    def _takes_bytes(self) -> bool:
+        problem = self.problem
+        return (
+            all(problem.args[name].dtype in INT8_TYPES for name in (problem.src, problem.dst))
+            and problem.taps <= lib.POOLING_TAPS
+            and not (problem.attr.post_ops or any(problem.value_axes.values()))
+            and "workspace" not in problem.args
+        )
+
+    def cycles(self) -> float:
+        batch, channels, *outputs = self.problem.args[self.problem.dst].dims
+        taps = prod(min(w.kernel, w.input) for w in self.problem.windows)
+        vectors = ceil_div(channels, self.isa.vlen * (4 if self._takes_bytes() else 1))
+        return batch * prod(outputs) * (vectors + 1) * (1.5 * taps + 3)
+
+    def _channel_block(self, others: int, multiple: int) -> int:
+        channels = self.problem.args[self.problem.dst].dims[1]
+        block = round_up(ceil_div(channels, ceil_div(ENOUGH_ITEMS, others)), multiple)
+        return min(block, channels, int(lib.POOLING_CHANNELS))
+
+    def plan(self, program: Program) -> None:
+        batch, channels, *sizes = program.tensors[self.problem.result].dims
+        rows, cols = batch * prod(sizes[:-1]), sizes[-1]
+        if not self.problem.is_forward:
+            block = self._channel_block(rows, 32)
+            params = _params(self.problem, program) | {"block_channels": block}
+            items = rows * ceil_div(channels, block)
+            program.add_job("pooling_backward", params, items=items, cycles=2 * self.cycles())
+            return
+        takes_bytes = self._takes_bytes()
+        block = self._channel_block(rows * cols, 128 if takes_bytes else 64)
+        rows *= ceil_div(channels, block)
+        most_cols = lib.POOLING_BLOCK * (4 if takes_bytes else 1) // round_up(block, self.isa.vlen)
+        pieces = max(
+            ceil_div(cols, most_cols), min(ceil_div(ENOUGH_ITEMS, rows), ceil_div(cols, 8))
+        )
+        block_cols = ceil_div(cols, pieces)
+        items = rows * ceil_div(cols, block_cols)
+        blocks = {"block_channels": block, "block_cols": block_cols}
+        if not takes_bytes:
+            self.add_forward(program, "pooling_channels", 1, items, is_direct=True, **blocks)
+            return
+        params = _params(self.problem, program) | blocks
+        params |= {name: program.ref(name) for name in ("dst_scale", "dst_zero_point")}
+        program.add_job("pooling_bytes", params, items=items, cycles=self.cycles())
+
+
+class _ChannelsFirst(_Vectorised):
+    """What the channels-first implementations share."""
+
+    def accept(self) -> Layouts:
+        self.require(self.problem.is_forward, "needs a forward pass")
+        self.require("workspace" not in self.problem.args, "writes no workspace")
+        self.require(not self.problem.args["src"].is_any, "leaves `any` to channels last")
+        return self.layouts(tuple(range(len(self.problem.windows) + 2)))
+
+
+class Planes(_ChannelsFirst):
+    """Global pooling of contiguous planes."""
+
+    name = "planes"
+
+    def accept(self) -> Layouts:
+        windows = self.problem.windows
+        self.require(
+            all(w.output == 1 and w.kernel == w.extent == w.input for w in windows)
+            and not any(w.before or w.after for w in windows),
+            "needs one window over the whole input",
+        )
+        layouts = super().accept()
+        src = layouts["src"]
+        if merge_axes(src.dims[2:], [(src.strides or ())[2:]])[1][0] != (1,):
+            layouts["src"] = self.dense("src")
+        return layouts
+
+    def cycles(self) -> float:
+        planes = prod(self.problem.args["src"].dims[:2])
+        return planes * (15 + 1.5 * self.problem.taps / self.isa.vlen)
+
+    def plan(self, program: Program) -> None:
+        batch, channels = program.tensors["dst"].dims[:2]
+        block = min(ceil_div(4096, self.problem.taps), lib.POOLING_CHANNELS)
+        items = batch * ceil_div(channels, block)
+        self.add_forward(program, "pooling_planes", 1, items, block_channels=block)
+
+
+class Rows(_ChannelsFirst):
+    """Reduces whole rows over depth and height, and then along the width."""
+
+    name = "rows"
+
+    def accept(self) -> Layouts:
+        width = self.problem.windows[-1]
+        self.require(
+            self.problem.taps // width.kernel <= lib.POOLING_TAPS and width.extent <= 128,
+            "needs a window of at most 256 rows and 128 columns",
+        )
+        self.require(width.stride <= 16, "needs a stride of at most 16")
+        return super().accept()
+
+    def cycles(self) -> float:
+        width, dims = self.problem.windows[-1], self.problem.args["dst"].dims
+        down = (width.input / self.isa.vlen + 1) * 1.5 * self.problem.taps / width.kernel
+        across = ceil_div(width.output, self.isa.vlen) * width.stride * (width.kernel + 2)
+        return prod(dims[:-1]) * (20 + down + across)
+
+    def plan(self, program: Program) -> None:
+        dst, width, vlen = program.tensors["dst"], self.problem.windows[-1], self.isa.vlen
+        batch, channels, *sizes = dst.dims
+        rows, cols = prod(sizes[:-1]), sizes[-1]
+        block_cols = min(round_up(cols, vlen), round_up(2048 // width.stride, vlen))
+        line = round_up(block_cols * width.stride + width.extent - 1, vlen)
+        most_rows = min(lib.POOLING_BLOCK // block_cols, lib.POOLING_LINES // line)
+        block_rows = ceil_div(rows, ceil_div(rows, most_rows))
+        block = max(1, min(most_rows // rows, batch * channels // ENOUGH_ITEMS))
+        items = ceil_div(channels, block) * ceil_div(rows, block_rows) * ceil_div(cols, block_cols)
+        self.add_forward(
+            program,
+            "pooling_rows",
+            len(dst.dims) - 1,
+            batch * items,
+            is_direct=_has_evenly_spaced(dst, slice(2, -1)),
+            line=line,
+            block_channels=block,
+            block_rows=block_rows,
+            block_cols=block_cols,
+        )
+
+
+class ReferencePooling(Reference[PoolingProblem]):
+    """One window at a time."""
+
+    def plan(self, program: Program) -> None:
+        problem = self.problem
+        params, dst = _params(problem, program), program.tensors[problem.dst]
+        if problem.is_forward:
+            params["epilogue"] = Epilogue(dst).finish(problem, program).reference_struct()
+        program.add_job(
+            "reference_pooling" if problem.is_forward else "reference_pooling_backward",
+            params,
+            items=prod(dst.dims[:2]),
+            cycles=dst.desc.size * problem.taps * 30,
+        )
