@@ -16,16 +16,17 @@ from primdnn.engine.primitive_desc import PrimitiveDesc
 
 # Takes a `MemoryDesc` for each tensor and the options, all by name.
 Describe = Callable[..., Descriptor]
+_OPTIONAL = {"bias", "scale", "shift", "mean", "variance", "mask", "dst"}
 _SIMPLE_TYPES = {int, bool, str, type(None)}
 
 
 def call(describe: Describe, tensors: dict[str, Any], out: Any, **options: Any) -> Array:
-    """Runs the problem on the tensors, of which those that are None are left out."""
+    """Runs the problem on the tensors. An optional one that is None is left out."""
     tensors["dst"] = out
     key: list[object] = [describe]
     args = {}
     for name, tensor in tensors.items():
-        if tensor is not None:
+        if tensor is not None or name not in _OPTIONAL:
             if type(tensor) is not np.ndarray:
                 tensor = as_array(name, tensor)
             args[name] = tensor

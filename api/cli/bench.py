@@ -38,7 +38,7 @@ def run(args: argparse.Namespace, engine: dnn.Engine) -> int:
     if summary["wrong"]:
         return 1
     for outcome in outcomes:
-        if outcome.status == "invalid" or (outcome.status == "unimplemented" and not summary["ok"]):
+        if outcome.status == "invalid" or not summary["ok"]:
             raise InputError(f"problem {quote(outcome.problem.text)}: {outcome.detail}")
     return 0
 

@@ -1,0 +1,54 @@
+"""Real PyTorch tensors, in and out with no copy."""
+
+import pytest
+import torch
+
+import primdnn as dnn
+
+DTYPES = {
+    "f32": torch.float32,
+    "bf16": torch.bfloat16,
+    "f16": torch.float16,
+    "s32": torch.int32,
+    "s8": torch.int8,
+    "u8": torch.uint8,
+}
+
+
+@pytest.mark.parametrize(("ours", "theirs"), DTYPES.items())
+def test_both_ways(ours, theirs):
+    tensor = torch.arange(120).reshape(2, 3, 4, 5).to(theirs).permute(0, 3, 1, 2)[:, 1:, ::2]
+    memory = dnn.Memory.from_array(tensor)
+    assert memory.desc == dnn.MemoryDesc(tensor.shape, ours, strides=tensor.stride())
+    assert memory.numpy().astype(float).tolist() == tensor.tolist()
+    back = torch.from_dlpack(memory)
+    assert (back.data_ptr(), back.dtype, back.stride()) == (
+        tensor.data_ptr(),
+        theirs,
+        tensor.stride(),
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_tensors_as_arguments(dtype):
+    x, w = torch.randint(3, (2, 4, 6, 6)).to(dtype), torch.randint(3, (5, 4, 2, 2)).to(dtype)
+    out = torch.empty(2, 5, 5, 5, dtype=dtype)
+    dnn.functional.conv(x, w, out=out)
+    assert torch.equal(out, torch.nn.functional.conv2d(x, w))
+    assert dnn.functional.transpose(torch.empty(0, 3, dtype=dtype)).shape == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("tensor", "message"),
+    [
+        (torch.ones(2, requires_grad=True), r"gradient.*detach"),
+        (torch.ones(2, device="meta"), r"on meta.*CPU"),
+        (torch.ones(2).to_sparse(), "cannot share"),
+        (torch.ones(2, dtype=torch.complex64).conj().imag, "resolve_neg"),
+        (torch.ones(2, dtype=torch.int64), "int64"),
+        (torch.ones(2).to(torch.float8_e4m3fn), "cannot share"),
+    ],
+)
+def test_refusals_name_the_argument_and_the_cause(tensor, message):
+    with pytest.raises(dnn.InvalidArgumentsError, match=f"src.*{message}"):
+        dnn.functional.reorder(tensor)
