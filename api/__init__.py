@@ -22,8 +22,11 @@ from primdnn.engine.primitive import Primitive
 from primdnn.engine.primitive_desc import PrimitiveDesc
 from primdnn.engine.profile import Profile
 from primdnn.engine.stream import Plan, Stream
+from primdnn.primitives.binary import BinaryDesc, SumDesc
+from primdnn.primitives.eltwise import EltwiseDesc
 from primdnn.primitives.pooling import PoolingDesc
 from primdnn.primitives.reorder import ReorderDesc
+from primdnn.primitives.softmax import SoftmaxDesc
 
 __version__ = "0.1.0"
 
@@ -32,9 +35,11 @@ _verbose.install()
 
 __all__ = [
     "Attr",
+    "BinaryDesc",
     "CacheInfo",
     "DataType",
     "Descriptor",
+    "EltwiseDesc",
     "Engine",
     "Error",
     "Event",
@@ -51,8 +56,10 @@ __all__ = [
     "Profile",
     "PropKind",
     "ReorderDesc",
+    "SoftmaxDesc",
     "Status",
     "Stream",
+    "SumDesc",
     "UnimplementedError",
     "cache_clear",
     "cache_info",

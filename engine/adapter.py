@@ -33,7 +33,7 @@ class Candidate:
         self.args: Layouts = {}
         for name, given in problem.args.items():
             if name in problem.operands and impl.name != "ref":
-                inner = _operand_layout(given, self.inner[problem.result])
+                inner = operand_layout(given, self.inner[problem.result])
             else:
                 inner = wanted.get(name) or dense(given.dims, given.dtype)
             if given.packing and given != inner and name not in problem.outputs:
@@ -99,7 +99,7 @@ def _resolved(given: MemoryDesc, inner: MemoryDesc) -> MemoryDesc:
     return dense(given.dims, given.dtype, axis_order(inner))
 
 
-def _operand_layout(given: MemoryDesc, result: MemoryDesc) -> MemoryDesc:
+def operand_layout(given: MemoryDesc, result: MemoryDesc) -> MemoryDesc:
     """A post-op's operand, laid out so that the epilogue can read it in vectors."""
     missing = len(result.dims) - len(given.dims)
     order = [axis - missing for axis in axis_order(result) if result.dims[axis] > 1]

@@ -2,6 +2,11 @@
 #include "include/eltwise.h"
 #include "simd.h"
 
-/* In place, on a whole number of vectors. */
-#define eltwise_apply BASE_NAME(eltwise_apply)
-void eltwise_apply(const struct eltwise *op, float *data, int64_t count);
+/* Any number of floats. `dst` may be `src`. */
+#define eltwise_run BASE_NAME(eltwise_run)
+void eltwise_run(const struct eltwise *op, const f32 *src, f32 *dst, int64_t count);
+
+INLINE void eltwise_apply(const struct eltwise *op, float *data, int64_t count)
+{
+    eltwise_run(op, data, data, count);
+}

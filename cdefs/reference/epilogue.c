@@ -12,7 +12,7 @@ double reference_operand(const struct epilogue *e, const struct context *ctx, in
     return load_scalar(o->type, at(ctx, o->at), operand_offset(e, operand, index));
 }
 
-static float binary(enum binary_algorithm algorithm, float x, float y)
+double reference_binary(enum binary_algorithm algorithm, double x, double y)
 {
     switch (algorithm) {
     case BINARY_ADD: return x + y;
@@ -44,7 +44,7 @@ static float apply_stage(const struct epilogue *e, const struct context *ctx, co
         y -= (float)reference_operand(e, ctx, s->zero_point, index);
     if (s->scale)
         y *= (float)reference_operand(e, ctx, s->scale, index);
-    return binary(s->binary, x, y);
+    return (float)reference_binary(s->binary, x, y);
 }
 
 void reference_finish(const struct epilogue *e, const struct context *ctx, int64_t index, double x)

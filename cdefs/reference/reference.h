@@ -4,6 +4,7 @@
 #include "kernel.h"
 
 double reference_eltwise(const struct eltwise *op, double x);
+double reference_binary(enum binary_algorithm algorithm, double x, double y);
 
 /* Runs one value through an epilogue with no column axis, and stores it. `index` is row-major. */
 void reference_finish(const struct epilogue *e, const struct context *ctx, int64_t index, double x);
@@ -26,4 +27,11 @@ static inline void tensor_store(const struct context *ctx, const struct tensor *
 static inline int64_t tensor_offset(const struct tensor *t, int64_t index)
 {
     return strided_offset(index, t->rank, t->dims, t->strides);
+}
+
+/* The element with this row-major index. */
+static inline double tensor_element(const struct context *ctx, const struct tensor *t,
+                                    int64_t index)
+{
+    return tensor_load(ctx, t, tensor_offset(t, index));
 }

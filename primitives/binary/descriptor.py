@@ -1,0 +1,82 @@
+"""`BinaryDesc` and `SumDesc`, and the problem that they share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from primdnn.engine import values
+from primdnn.engine.attr import BINARY_ALGORITHMS, Attr
+from primdnn.engine.descriptor import Descriptor, parse_tensor
+from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
+from primdnn.engine.layout import Dims
+from primdnn.engine.memory_desc import MemoryDesc
+from primdnn.engine.problem import Problem, check_dims, output_desc
+
+
+class FoldProblem(Problem):
+    """The `sources`, broadcast to `dst`, are combined from left to right by `algorithm`."""
+
+    def __init__(
+        self,
+        attr: Attr,
+        algorithm: str,
+        srcs: Sequence[MemoryDesc],
+        dst: MemoryDesc | None,
+        dims: Dims,
+    ) -> None:
+        inputs = {f"src{index}": src for index, src in enumerate(srcs)}
+        self.algorithm, self.sources = algorithm, list(inputs)
+        super().__init__(
+            attr,
+            inputs,
+            {"dst": output_desc("dst", dst, dims, srcs[0].dtype)},
+            post_ops=True,
+            quantized=(*inputs, "dst"),
+            in_place=[("dst", name) for name in inputs],
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BinaryDesc(Descriptor):
+    """Combines two tensors, which broadcast as in NumPy. A comparison gives 1 or 0."""
+
+    kind = "binary"
+    parsers = {
+        "algorithm": values.one_of(BINARY_ALGORITHMS),
+        "src0": parse_tensor,
+        "src1": parse_tensor,
+    }
+
+    algorithm: str
+    src0: MemoryDesc
+    src1: MemoryDesc
+
+    def problem(self, attr: Attr, hint: Problem | None) -> Problem:
+        """Checks the problem as a whole."""
+        first, second = self.src0.dims, self.src1.dims
+        pairs = list(zip_longest(first[::-1], second[::-1], fillvalue=1))[::-1]
+        if any(a != b and 1 not in (a, b) for a, b in pairs):
+            raise InvalidArgumentsError(
+                f"src0 has dims {shown(first)} and src1 has {shown(second)}, "
+                "but they must broadcast together"
+            )
+        dims = tuple([b if a == 1 else a for a, b in pairs])
+        return FoldProblem(attr, self.algorithm, (self.src0, self.src1), self.dst, dims)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SumDesc(Descriptor):
+    """Adds tensors of the same dims. `Attr` scales on `src0`, `src1`... weight them."""
+
+    kind = "sum"
+    parsers = {"srcs": values.tuple_of(parse_tensor)}
+
+    srcs: Sequence[MemoryDesc]
+
+    def problem(self, attr: Attr, hint: Problem | None) -> Problem:
+        """Checks the problem as a whole."""
+        if not self.srcs:
+            raise invalid("srcs", self.srcs, "there must be at least one")
+        for index, src in enumerate(self.srcs):
+            check_dims(f"srcs[{index}]", src, self.srcs[0].dims)
+        return FoldProblem(attr, "add", self.srcs, self.dst, self.srcs[0].dims)

@@ -1,0 +1,52 @@
+"""`SoftmaxDesc`, and its problem."""
+
+from dataclasses import dataclass
+
+from primdnn.engine import values
+from primdnn.engine.attr import Attr
+from primdnn.engine.descriptor import Descriptor, parse_prop_kind, parse_tensor
+from primdnn.engine.enums import PropKind
+from primdnn.engine.memory_desc import MemoryDesc
+from primdnn.engine.problem import Problem, output_desc
+from primdnn.primitives.dense import check_backward
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoftmaxDesc(Descriptor):
+    """Softmax along one axis, or with `log` its logarithm. A row that is all -inf gives zeros."""
+
+    kind = "softmax"
+    parsers = {
+        "prop_kind": parse_prop_kind,
+        "src": parse_tensor,
+        "axis": values.integer,
+        "log": values.flag,
+    }
+
+    prop_kind: PropKind | str = PropKind.FORWARD_INFERENCE
+    src: MemoryDesc
+    axis: int = -1
+    log: bool = False
+
+    def problem(self, attr: Attr, hint: Problem | None) -> Problem:
+        """Checks the problem as a whole."""
+        return SoftmaxProblem(self, attr)
+
+
+class SoftmaxProblem(Problem):
+    """`data` names the input other than a gradient: `src`, or `dst` in the backward pass."""
+
+    def __init__(self, desc: SoftmaxDesc, attr: Attr) -> None:
+        prop_kind, src = PropKind(desc.prop_kind), desc.src
+        dst = output_desc("dst", desc.dst, src.dims, src.dtype)
+        self.dims, self.log = src.dims, desc.log
+        self.axis = values.axis_of("axis", desc.axis, len(src.dims))
+        self.is_forward = prop_kind.is_forward
+        self.data = "src" if self.is_forward else "dst"
+        if self.is_forward:
+            in_place = [("dst", "src")]
+            super().__init__(attr, {"src": src}, {"dst": dst}, post_ops=True, in_place=in_place)
+        else:
+            check_backward(desc.kind, prop_kind, src, dst)
+            inputs = {"dst": dst, "diff_dst": dst}
+            super().__init__(attr, inputs, {"diff_src": src}, in_place=[("diff_src", "diff_dst")])
