@@ -24,7 +24,9 @@ from primdnn.engine.profile import Profile
 from primdnn.engine.stream import Plan, Stream
 from primdnn.primitives.binary import BinaryDesc, SumDesc
 from primdnn.primitives.eltwise import EltwiseDesc
+from primdnn.primitives.norm import BatchNormDesc, GroupNormDesc, LayerNormDesc
 from primdnn.primitives.pooling import PoolingDesc
+from primdnn.primitives.reduction import ReductionDesc
 from primdnn.primitives.reorder import ReorderDesc
 from primdnn.primitives.softmax import SoftmaxDesc
 
@@ -35,6 +37,7 @@ _verbose.install()
 
 __all__ = [
     "Attr",
+    "BatchNormDesc",
     "BinaryDesc",
     "CacheInfo",
     "DataType",
@@ -43,7 +46,9 @@ __all__ = [
     "Engine",
     "Error",
     "Event",
+    "GroupNormDesc",
     "InvalidArgumentsError",
+    "LayerNormDesc",
     "Memory",
     "MemoryDesc",
     "PerformanceWarning",
@@ -55,6 +60,7 @@ __all__ = [
     "PrimitiveDesc",
     "Profile",
     "PropKind",
+    "ReductionDesc",
     "ReorderDesc",
     "SoftmaxDesc",
     "Status",

@@ -1,0 +1,49 @@
+#pragma once
+#include "epilogue.h"
+#include "grid.h"
+
+/* There are `statistics` means and variances, each of `length` elements. The buffers are dense
+ * f32, and any may be absent. A forward pass writes the statistics unless it `reads_statistics`. */
+struct norm {
+    struct ref scale, shift, mean, variance, diff_scale, diff_shift;
+    int64_t channels, statistics, length;
+    float epsilon;
+    int rms, reads_statistics;
+};
+
+/* Dense rows, whose statistics lie at `statistic_strides`. Backward, `dst` gets the gradient, and
+ * the norm's `diff_scale` and `diff_shift` have a row for each item. */
+struct layer_norm_params {
+    struct norm norm;
+    struct ref src, diff_dst, dst;
+    struct grid grid;
+    int row_rank;
+    int64_t row_dims[MAX_DIMS], statistic_strides[MAX_DIMS];
+};
+
+enum { NORM_COLUMNS = 256 };
+
+/* Planar data is (images, channels, pixels), and interleaved data (images, pixels, channels).
+ *
+ * `sums` is (images, chunks, 3, channels). For each `chunk` of pixels it has a centre, and with
+ * d = x - centre, the sums of w and of w * d. The weight w is d, or diff_dst if there is one.
+ *
+ * `coefficients` is (images, 4, channels), with one image if statistics go `across_batch`. They are
+ * a, b, c and g in dst = (x - a) * b + c + g * diff_dst. */
+struct channel_norm_params {
+    struct norm norm;
+    struct ref src, diff_dst, dst, sums, coefficients;
+    struct grid grid;
+    int64_t images, pixels, chunk, chunks, groups;
+    int across_batch, has_activation;
+    struct eltwise activation;
+};
+
+/* In row-major order, the elements of a statistic are neighbours, and the channel changes every
+ * `channel_step` elements. */
+struct reference_norm_params {
+    struct norm norm;
+    struct tensor src, diff_dst;
+    int64_t channel_step;
+    struct epilogue epilogue;
+};

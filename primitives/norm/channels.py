@@ -1,0 +1,85 @@
+"""Batch and group norm."""
+
+from math import prod
+
+from primdnn.cdefs import lib
+from primdnn.engine.eltwise import resolve_eltwise
+from primdnn.engine.enums import F32
+from primdnn.engine.layout import Dims, ceil_div
+from primdnn.engine.program import Program
+from primdnn.primitives.dense import (
+    ITEM_FLOATS,
+    DenseImplementation,
+    Grid,
+    even_piece,
+    streaming_grid,
+)
+from primdnn.primitives.norm.common import norm_struct, plan_empty
+from primdnn.primitives.norm.descriptor import NormProblem
+
+
+class ChannelNorm(DenseImplementation[NormProblem]):
+    """Sums each chunk of each channel, turns the sums into coefficients, and applies those.
+
+    It takes channels first or last, so either plain layout is read twice and written once.
+    """
+
+    name = "vector"
+
+    def order(self) -> Dims:
+        given, dims = self.given_order(), self.problem.dims
+        spatial = [axis for axis in given if axis > 1]
+        if [axis for axis in given if dims[axis] > 1][-1:] == [1]:
+            return (0, *spatial, 1)
+        return (0, 1, *spatial)
+
+    def plan(self, program: Program) -> None:
+        problem = self.problem
+        if plan_empty(problem, program):
+            return
+        images, channels, pixels = problem.dims[0], problem.channels, prod(problem.dims[2:])
+        is_planar = pixels > 1 and (self.order()[1] == 1 or channels == 1)
+        layout = "planar" if is_planar else "interleaved"
+        if problem.across_batch and not is_planar:
+            images, pixels = 1, images * pixels
+        chunk = even_piece(pixels, 2 * ITEM_FLOATS if is_planar else 128)
+        chunks, sets = ceil_div(pixels, chunk), 1 if problem.across_batch else images
+        vector_cycles = images * channels * pixels * 3 / self.isa.vlen
+        params = {
+            "norm": norm_struct(problem, program),
+            **{name: program.ref(name) for name in ("src", "diff_dst")},
+            **{"images": images, "pixels": pixels, "chunk": chunk, "chunks": chunks},
+            "groups": problem.statistics // sets,
+            "across_batch": problem.across_batch,
+            "coefficients": program.book("coefficients", 4 * sets * channels, F32),
+        }
+
+        def add(kernel: str, grid: Grid, cycles: float, matrices: int = 1) -> None:
+            job = params | {"grid": grid}
+            program.add_job(f"norm_{kernel}", job, items=matrices * grid.items, cycles=cycles)
+
+        sums = 0 if problem.reads_statistics else images * chunks * channels
+        if sums:
+            params["sums"] = program.book("sums", 3 * sums, F32)
+            if is_planar:
+                grid = Grid(images * channels, pixels, max(1, 2 * ITEM_FLOATS // chunk), chunk)
+            else:
+                grid = Grid(pixels, channels, chunk, even_piece(channels, lib.NORM_COLUMNS))
+            add(f"sums_{layout}", grid, vector_cycles, 1 if is_planar else images)
+        scalar_cycles = 10 * sums + 30 * sets * channels
+        add("coefficients", Grid(problem.statistics, 1, 16, 1), scalar_cycles)
+        if {"diff_scale", "diff_shift"} & {*problem.args}:
+            add("weight_gradients", Grid(channels, 1, 16, 1), scalar_cycles)
+
+        if is_planar:
+            grid, matrices = streaming_grid(images * channels, pixels), 1
+        else:
+            grid, matrices = streaming_grid(pixels, channels), images
+        post_ops, dst = problem.attr.post_ops, program.tensors[problem.result]
+        if [op.kind for op in post_ops] == ["eltwise"] and dst.dtype is F32:
+            op = resolve_eltwise(str(post_ops[0].algorithm), post_ops[0].alpha, post_ops[0].beta)
+            params |= {"dst": dst.at, "has_activation": True, "activation": op}
+            add(f"apply_{layout}", grid, vector_cycles, matrices)
+            return
+        with self.raw_result(program) as params["dst"]:
+            add(f"apply_{layout}", grid, vector_cycles, matrices)

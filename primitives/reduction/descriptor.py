@@ -1,0 +1,75 @@
+"""`ReductionDesc`, and its problem."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf, prod
+
+from primdnn.cdefs import lib
+from primdnn.engine import values
+from primdnn.engine.attr import Attr
+from primdnn.engine.descriptor import Descriptor, parse_tensor
+from primdnn.engine.errors import invalid
+from primdnn.engine.memory_desc import MemoryDesc
+from primdnn.engine.problem import Problem, output_desc
+
+NORMS = ("norm_lp_max", "norm_lp_sum", "norm_lp_power_p_max", "norm_lp_power_p_sum")
+_FOLDS = {"max": lib.REDUCE_MAX, "min": lib.REDUCE_MIN, "mul": lib.REDUCE_MUL}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReductionDesc(Descriptor):
+    """Reduces some axes, which stay with size 1. The sum or mean of nothing is 0.
+
+    The algorithms are `sum`, `mean`, `max`, `min`, `mul` and oneDNN's four norms. With s the sum of
+    `abs(x) ** p`, `norm_lp_power_p_max` is `max(s, epsilon)` and `norm_lp_power_p_sum` is
+    `s + epsilon`; `norm_lp_max` and `norm_lp_sum` are their p-th roots.
+    """
+
+    kind = "reduction"
+    parsers = {
+        "algorithm": values.one_of(("sum", "mean", *_FOLDS, *NORMS)),
+        "src": parse_tensor,
+        "axes": values.integer_or_integers,
+        "p": values.number,
+        "epsilon": values.number,
+    }
+
+    algorithm: str
+    src: MemoryDesc
+    axes: int | Sequence[int]
+    p: float = 2.0
+    epsilon: float = 0.0
+
+    def problem(self, attr: Attr, hint: Problem | None) -> Problem:
+        """Checks the problem as a whole."""
+        return ReductionProblem(self, attr)
+
+
+class ReductionProblem(Problem):
+    """Each result folds `length` elements, each raised to `power` unless that is 0.
+
+    It is then divided by `divisor`, and goes through the activations in `last_steps`.
+    """
+
+    def __init__(self, desc: ReductionDesc, attr: Attr) -> None:
+        src, algorithm = desc.src, desc.algorithm
+        axes = (desc.axes,) if isinstance(desc.axes, int) else tuple(desc.axes)
+        self.axes = values.distinct_axes("axes", axes, len(src.dims))
+        self.length = prod(src.dims[axis] for axis in self.axes)
+        self.fold: int = _FOLDS.get(algorithm, lib.REDUCE_SUM)
+        self.divisor = max(1, self.length) if algorithm == "mean" else 1
+        self.power = 0.0
+        self.last_steps: list[tuple[str, float, float]] = []
+        if algorithm in NORMS:
+            if not 1 <= desc.p < 1e37:
+                raise invalid("p", desc.p, "it must be finite, and at least 1")
+            self.power = desc.p
+            if desc.epsilon and algorithm.endswith("max"):
+                self.last_steps.append(("clip", desc.epsilon, inf))
+            elif desc.epsilon:
+                self.last_steps.append(("linear", 1, desc.epsilon))
+            if "power" not in algorithm:
+                self.last_steps.append(("pow", 1, 1 / desc.p))
+        dims = tuple([1 if axis in self.axes else size for axis, size in enumerate(src.dims)])
+        dst = output_desc("dst", desc.dst, dims, src.dtype)
+        super().__init__(attr, {"src": src}, {"dst": dst}, post_ops=True)
