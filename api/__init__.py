@@ -27,7 +27,8 @@ from primdnn.primitives.eltwise import EltwiseDesc
 from primdnn.primitives.norm import BatchNormDesc, GroupNormDesc, LayerNormDesc
 from primdnn.primitives.pooling import PoolingDesc
 from primdnn.primitives.reduction import ReductionDesc
-from primdnn.primitives.reorder import ReorderDesc
+from primdnn.primitives.reorder import ReorderDesc, ReshapeDesc, TransposeDesc
+from primdnn.primitives.roi import RoiAlignDesc, RoiPoolingDesc
 from primdnn.primitives.softmax import SoftmaxDesc
 
 __version__ = "0.1.0"
@@ -62,10 +63,14 @@ __all__ = [
     "PropKind",
     "ReductionDesc",
     "ReorderDesc",
+    "ReshapeDesc",
+    "RoiAlignDesc",
+    "RoiPoolingDesc",
     "SoftmaxDesc",
     "Status",
     "Stream",
     "SumDesc",
+    "TransposeDesc",
     "UnimplementedError",
     "cache_clear",
     "cache_info",

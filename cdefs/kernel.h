@@ -48,6 +48,17 @@ INLINE void *at(const struct context *ctx, struct ref ref)
     return (void *)(base + (uintptr_t)ref.offset);
 }
 
+/* A single scale or zero point, which may be absent. */
+INLINE float scale_at(const struct context *ctx, struct ref ref)
+{
+    return ref.slot ? *(const f32 *)at(ctx, ref) : 1;
+}
+
+INLINE float zero_point_at(const struct context *ctx, struct ref ref)
+{
+    return ref.slot ? (float)*(const s32 *)at(ctx, ref) : 0;
+}
+
 INLINE int64_t min64(int64_t a, int64_t b)
 {
     return a < b ? a : b;

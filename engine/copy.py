@@ -1,23 +1,27 @@
 """Plans a copy between any two layouts and types."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from primdnn.engine.epilogue import Epilogue
 from primdnn.engine.errors import UnimplementedError
-from primdnn.engine.layout import Axis, Dims, blocked_axes, ceil_div, merge_axes
+from primdnn.engine.layout import Axis, blocked_axes, ceil_div
 from primdnn.engine.memory_desc import MemoryDesc, axis_order, dense, strided
 from primdnn.engine.packing import format_of
 from primdnn.engine.program import Program, Ref, Tensor
+from primdnn.engine.strided_copy import add_strided_copy
 
 BLOCK_BYTES = 1 << 15
 
 
 def copy_cycles(src: MemoryDesc, dst: MemoryDesc) -> float:
     """The rough time of `add_copy` on one thread."""
-    return 1000 + (src.size * src.dtype.size + dst.nbytes) / (4 if dst.packing else 8)
+    nbytes = src.size * src.dtype.size + dst.nbytes
+    if dst.packing or (src.strides is None and dst.strides is None):
+        return 1000 + nbytes / 4
+    # Narrow elements are bound by their shuffles, and wide ones by the last level of cache.
+    return 1000 + max(nbytes / 9, src.size / 3)
 
 
 def add_zeros(program: Program, at: Ref, nbytes: int) -> None:
@@ -40,15 +44,15 @@ def add_copy(program: Program, src: Tensor, dst: Tensor) -> None:
     elif src.desc.size == 0:
         return
     elif src.desc.strides is not None and dst.desc.strides is not None:
-        _add_strided(program, src, dst)
-    elif src.dtype != dst.dtype or (src.desc.strides is None and dst.desc.strides is None):
-        if src.desc.strides is None:
-            middle = dense(src.dims, src.dtype, axis_order(dst.desc))
-        else:
-            middle = dense(src.dims, dst.dtype, axis_order(src.desc))
-        add_copy(program, _through_plain(program, src, middle), dst)
-    else:
+        add_strided_copy(program, src, dst)
+    elif src.desc.strides is not None or dst.desc.strides is not None:
         _add_blocked(program, src, dst)
+    elif src.desc == dst.desc and src.desc.nbytes == src.desc.size * src.dtype.size:
+        flat = dense((src.desc.size,), src.dtype)
+        add_strided_copy(program, Tensor(src.at, flat), Tensor(dst.at, flat))
+    else:
+        middle = dense(src.dims, src.dtype, axis_order(dst.desc))
+        _add_blocked(program, _through_plain(program, src, middle), dst)
 
 
 def _through_plain(program: Program, src: Tensor, desc: MemoryDesc) -> Tensor:
@@ -78,9 +82,9 @@ def _pieces(size: int, axis: Axis) -> Iterator[_Piece]:
 
 
 def _add_blocked(program: Program, src: Tensor, dst: Tensor) -> None:
-    """One side is blocked, the other is plain, and the types are equal."""
+    """One side is blocked, and the other is plain."""
     blocked, plain = (src, dst) if src.desc.strides is None else (dst, src)
-    size = src.dtype.size
+    size = blocked.dtype.size
     if blocked is dst and dst.desc.nbytes > dst.desc.size * size:
         add_zeros(program, dst.at, dst.desc.nbytes)
     axes = blocked_axes(blocked.dims, str(blocked.desc.layout))
@@ -90,30 +94,13 @@ def _add_blocked(program: Program, src: Tensor, dst: Tensor) -> None:
         views = [
             Tensor(
                 blocked.at.plus(size * sum(piece.blocked_offset for piece in pieces)),
-                strided(dims, src.dtype, tuple(s for p in pieces for _, _, s in p.parts)),
+                strided(dims, blocked.dtype, tuple(s for p in pieces for _, _, s in p.parts)),
             ),
             Tensor(
-                plain.at.plus(size * sum(piece.first * stride for piece, stride in pairs)),
-                strided(dims, src.dtype, tuple(k * s for p, s in pairs for _, k, _ in p.parts)),
+                plain.at.plus(
+                    plain.dtype.size * sum(piece.first * stride for piece, stride in pairs)
+                ),
+                strided(dims, plain.dtype, tuple(k * s for p, s in pairs for _, k, _ in p.parts)),
             ),
         ]
-        _add_strided(program, *(views if blocked is src else views[::-1]))
-
-
-def _add_strided(program: Program, src: Tensor, dst: Tensor) -> None:
-    if src.dtype != dst.dtype:
-        Epilogue(dst).add_map(program, src)
-        return
-    order = axis_order(dst.desc)
-    dims, (src_strides, dst_strides) = merge_axes(
-        _take(dst.dims, order), [_take(src.strides, order), _take(dst.strides, order)]
-    )
-    block = BLOCK_BYTES // src.dtype.size
-    params = {"src": src.at, "dst": dst.at, "rank": len(dims), "size": src.dtype.size}
-    params |= {"block": block, "dims": dims, "src_strides": src_strides, "dst_strides": dst_strides}
-    items = prod(dims[:-1]) * ceil_div(dims[-1], block)
-    program.add_job("copy", params, items=items, cycles=prod(dims) * 4)
-
-
-def _take(values: Dims, order: Sequence[int]) -> list[int]:
-    return [values[axis] for axis in order]
+        add_strided_copy(program, *(views if blocked is src else views[::-1]))

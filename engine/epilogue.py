@@ -7,9 +7,10 @@ from typing import Any
 from primdnn.cdefs import lib
 from primdnn.engine.eltwise import Eltwise, resolve_eltwise
 from primdnn.engine.layout import Dims, ceil_div, dense_strides, merge_axes, round_up
-from primdnn.engine.memory_desc import axis_order, strided
+from primdnn.engine.memory_desc import axis_order, dense, strided
 from primdnn.engine.problem import Problem
 from primdnn.engine.program import Program, Tensor
+from primdnn.engine.strided_copy import add_strided_copy, lies_across
 
 
 def broadcast(tensor: Tensor, dims: Dims) -> Tensor:
@@ -121,8 +122,12 @@ class Epilogue:
 
     def add_map(self, program: Program, source: Tensor, cycles_per_vector: float = 4) -> None:
         """Adds the job that sends `source`, broadcast, through the chain in `dst`'s own order."""
-        index = self.operand(source)
         dst = self.operands[0]
+        if source.dims == dst.dims and lies_across(source, dst):
+            aligned = dense(source.dims, source.dtype, axis_order(dst.desc))
+            source, across = program.book_tensor("aligned source", aligned), source
+            add_strided_copy(program, across, source)
+        index = self.operand(source)
         order = axis_order(dst.desc)
         dims, strides = merge_axes(
             [dst.dims[axis] for axis in order],

@@ -3,13 +3,60 @@
 
 /* Blocked layouts split axes, so a copy may have more than a tensor does. */
 enum { MAX_COPY_DIMS = 24 };
+/* The most rows that an item lists, and the bytes that it may hold on the stack. */
+enum { COPY_ROWS = 576, COPY_BUFFER = 49152 };
+/* The most planes that are woven by byte shuffles. */
+enum { MAX_PLANES = 15 };
 
-/* Moves elements of `size` bytes unchanged. Strides count elements; an item is `block` of the
- * last axis. */
+/* Between equal types with no scale or zero point, the bits move unchanged. Otherwise an element
+ * becomes (x - src_zero_point) * src_scale / dst_scale + dst_zero_point, each one value or absent.
+ */
+struct conversion {
+    enum data_type src_type, dst_type;
+    struct ref src_scale, src_zero_point, dst_scale, dst_zero_point;
+};
+
+/* Outermost first. Strides count bytes. */
+struct copy_axes {
+    int rank;
+    int64_t dims[MAX_COPY_DIMS], src_strides[MAX_COPY_DIMS], dst_strides[MAX_COPY_DIMS];
+};
+
+/* An axis in `count` pieces of `block` elements. The last piece takes all that is left. */
+struct copy_split {
+    int64_t size, block, count;
+};
+
+/* `slow` and `fast` count rows, and `run` lies along a row. Strides count bytes. */
 struct copy_params {
     struct ref src, dst;
-    int rank, size;
-    int64_t block, dims[MAX_COPY_DIMS], src_strides[MAX_COPY_DIMS], dst_strides[MAX_COPY_DIMS];
+    struct conversion conversion;
+    struct copy_axes outer;
+    struct copy_split slow, fast, run;
+    int64_t src_strides[3], dst_strides[3];
+};
+
+/* A row-major index over `reads` is contiguous in src, and one over `writes` is in dst. */
+struct transpose_params {
+    struct ref src, dst;
+    struct conversion conversion;
+    struct copy_axes outer, reads, writes;
+    struct copy_split read, write;
+    /* Whether a tile reaches dst through a buffer, and whether it is walked along dst's rows. */
+    int is_staged, follows_dst;
+};
+
+/* On one side `planes` elements of each pixel lie together, and pixels follow with no gap. On the
+ * other each plane is contiguous. For 16 bytes of each plane, `shuffles[i * planes + j]` picks the
+ * bytes of output piece i that come from input piece j. */
+struct weave_params {
+    struct ref src, dst;
+    struct conversion conversion;
+    struct copy_axes outer;
+    struct copy_split pixels;
+    int planes, src_is_woven;
+    int64_t plane_stride;
+    char shuffles[3600];
 };
 
 struct zero_params {

@@ -33,16 +33,6 @@ INLINE struct taps taps_of(const struct pooling_params *p, int axis, int64_t out
                          counts_padding ? taps_within(w, w->input + w->after - origin) : count};
 }
 
-INLINE float scale_at(const struct context *ctx, struct ref ref)
-{
-    return ref.slot ? *(const f32 *)at(ctx, ref) : 1;
-}
-
-INLINE float zero_point_at(const struct context *ctx, struct ref ref)
-{
-    return ref.slot ? (float)*(const s32 *)at(ctx, ref) : 0;
-}
-
 /* A code stands for `size * (code * sign + shift)`. The bracket is an integer, so sums of it are
  * exact, and it grows with the real value even under a negative scale. */
 struct coding {

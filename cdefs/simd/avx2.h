@@ -173,6 +173,43 @@ INLINE vu16 vu16_multiply_high(vu16 a, vu16 b)
     return (vu16)_mm256_mulhi_epu16((__m256i)a, (__m256i)b);
 }
 
+INLINE vu8 vu8_load_segments(const char *const p[SEGMENTS])
+{
+    return (vu8)_mm256_inserti128_si256(_mm256_castsi128_si256(_mm_loadu_si128((const void *)p[0])),
+                                        _mm_loadu_si128((const void *)p[1]), 1);
+}
+
+INLINE void vu8_store_segments(char *const p[SEGMENTS], vu8 x)
+{
+    _mm_storeu_si128((void *)p[0], _mm256_castsi256_si128((__m256i)x));
+    _mm_storeu_si128((void *)p[1], _mm256_extracti128_si256((__m256i)x, 1));
+}
+
+INLINE vu8 vu8_zip(vu8 a, vu8 b, int size, int upper)
+{
+    __m256i x = (__m256i)a, y = (__m256i)b;
+    switch (size) {
+    case 1: return (vu8)(upper ? _mm256_unpackhi_epi8(x, y) : _mm256_unpacklo_epi8(x, y));
+    case 2: return (vu8)(upper ? _mm256_unpackhi_epi16(x, y) : _mm256_unpacklo_epi16(x, y));
+    case 4: return (vu8)(upper ? _mm256_unpackhi_epi32(x, y) : _mm256_unpacklo_epi32(x, y));
+    default: return (vu8)(upper ? _mm256_unpackhi_epi64(x, y) : _mm256_unpacklo_epi64(x, y));
+    }
+}
+
+INLINE vu8 vu8_shuffle(vu8 x, const char index[16])
+{
+    __m256i each = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)index));
+    return (vu8)_mm256_shuffle_epi8((__m256i)x, each);
+}
+
+INLINE vu8 vu8_narrow(const vs32 x[4], int is_signed)
+{
+    __m256i a = _mm256_packs_epi32((__m256i)x[0], (__m256i)x[1]);
+    __m256i b = _mm256_packs_epi32((__m256i)x[2], (__m256i)x[3]);
+    __m256i bytes = is_signed ? _mm256_packs_epi16(a, b) : _mm256_packus_epi16(a, b);
+    return (vu8)vf32_permute((vf32)bytes, (vs32){0, 4, 1, 5, 2, 6, 3, 7});
+}
+
 INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
 {
     return (vs32)((vu32)sum + (vu32)_mm256_madd_epi16((__m256i)a, (__m256i)b));

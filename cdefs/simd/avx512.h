@@ -158,6 +158,48 @@ INLINE vu16 vu16_multiply_high(vu16 a, vu16 b)
     return (vu16)_mm512_mulhi_epu16((__m512i)a, (__m512i)b);
 }
 
+INLINE vu8 vu8_load_segments(const char *const p[SEGMENTS])
+{
+    __m512i x = _mm512_castsi128_si512(_mm_loadu_si128((const void *)p[0]));
+    x = _mm512_inserti32x4(x, _mm_loadu_si128((const void *)p[1]), 1);
+    x = _mm512_inserti32x4(x, _mm_loadu_si128((const void *)p[2]), 2);
+    return (vu8)_mm512_inserti32x4(x, _mm_loadu_si128((const void *)p[3]), 3);
+}
+
+INLINE void vu8_store_segments(char *const p[SEGMENTS], vu8 x)
+{
+    _mm_storeu_si128((void *)p[0], _mm512_castsi512_si128((__m512i)x));
+    _mm_storeu_si128((void *)p[1], _mm512_extracti32x4_epi32((__m512i)x, 1));
+    _mm_storeu_si128((void *)p[2], _mm512_extracti32x4_epi32((__m512i)x, 2));
+    _mm_storeu_si128((void *)p[3], _mm512_extracti32x4_epi32((__m512i)x, 3));
+}
+
+INLINE vu8 vu8_zip(vu8 a, vu8 b, int size, int upper)
+{
+    __m512i x = (__m512i)a, y = (__m512i)b;
+    switch (size) {
+    case 1: return (vu8)(upper ? _mm512_unpackhi_epi8(x, y) : _mm512_unpacklo_epi8(x, y));
+    case 2: return (vu8)(upper ? _mm512_unpackhi_epi16(x, y) : _mm512_unpacklo_epi16(x, y));
+    case 4: return (vu8)(upper ? _mm512_unpackhi_epi32(x, y) : _mm512_unpacklo_epi32(x, y));
+    default: return (vu8)(upper ? _mm512_unpackhi_epi64(x, y) : _mm512_unpacklo_epi64(x, y));
+    }
+}
+
+INLINE vu8 vu8_shuffle(vu8 x, const char index[16])
+{
+    __m512i each = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)index));
+    return (vu8)_mm512_shuffle_epi8((__m512i)x, each);
+}
+
+INLINE vu8 vu8_narrow(const vs32 x[4], int is_signed)
+{
+    __m512i a = _mm512_packs_epi32((__m512i)x[0], (__m512i)x[1]);
+    __m512i b = _mm512_packs_epi32((__m512i)x[2], (__m512i)x[3]);
+    __m512i bytes = is_signed ? _mm512_packs_epi16(a, b) : _mm512_packus_epi16(a, b);
+    vs32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return (vu8)vf32_permute((vf32)bytes, order);
+}
+
 INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
 {
     return (vs32)((vu32)sum + (vu32)_mm512_madd_epi16((__m512i)a, (__m512i)b));

@@ -157,6 +157,42 @@ INLINE vu16 vu16_multiply_high(vu16 a, vu16 b)
     return (vu16)(low >> 16 | (high & 0xffff0000));
 }
 
+/* Each segment has an address of its own. */
+INLINE vu8 vu8_load_segments(const char *const p[SEGMENTS])
+{
+    return (vu8)vs32_load(p[0]);
+}
+
+INLINE void vu8_store_segments(char *const p[SEGMENTS], vu8 x)
+{
+    vs32_store(p[0], (vs32)x);
+}
+
+/* Within each segment, alternates the elements of a and b from the lower or the upper half.
+ * Elements have 1, 2, 4 or 8 bytes. */
+INLINE vu8 vu8_zip(vu8 a, vu8 b, int size, int upper)
+{
+#define ZIPPED(i) ((i) / size % 2 ? b : a)[8 * upper + (i) / (2 * size) * size + (i) % size]
+#define ZIPPED_4(i) ZIPPED(i), ZIPPED(i + 1), ZIPPED(i + 2), ZIPPED(i + 3)
+    return (vu8){ZIPPED_4(0), ZIPPED_4(4), ZIPPED_4(8), ZIPPED_4(12)};
+}
+
+/* Within each segment, byte i is x[index[i]] for an index below 16, and zero for 0x80. */
+INLINE vu8 vu8_shuffle(vu8 x, const char index[16])
+{
+    vu8 picks = (vu8)vs32_load(index), y;
+    UNROLL for (int i = 0; i < 16; i++) y[i] = x[picks[i] & 15];
+    return y & (vu8)(picks < 16);
+}
+
+/* Four vectors of values that already fit s8, or else u8, as bytes in the same order. */
+INLINE vu8 vu8_narrow(const vs32 x[4], __attribute__((unused)) int is_signed)
+{
+    vu8 y;
+    UNROLL for (int i = 0; i < 16; i++) y[i] = (u8)x[i / 4][i % 4];
+    return y;
+}
+
 /* Adds the two products of each lane's s16 halves. Sums wrap and never saturate. */
 INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
 {

@@ -3,6 +3,8 @@
 #pragma once
 
 #define VBYTES (4 * VLEN)
+/* A segment is 16 bytes of a vector. */
+#define SEGMENTS (VLEN / 4)
 
 typedef float vf32 __attribute__((vector_size(4 * VLEN)));
 typedef int32_t vs32 __attribute__((vector_size(4 * VLEN)));

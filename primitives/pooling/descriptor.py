@@ -83,11 +83,14 @@ class PoolingProblem(Problem):
             super().__init__(attr, {"src": src}, outputs, post_ops=True, quantized=("src", "dst"))
             return
         check_data_gradient("pooling", prop_kind, src, dst)
-        if workspace and isinstance(hint, PoolingProblem):
-            if hint.args.get("workspace") != workspace or hint.windows != self.windows:
-                raise InvalidArgumentsError(
-                    "hint has no workspace for this problem: it must be the same max pooling, "
-                    "with prop_kind forward_training"
-                )
+        if (
+            workspace
+            and isinstance(hint, PoolingProblem)
+            and (hint.args.get("workspace"), hint.windows) != (workspace, self.windows)
+        ):
+            raise InvalidArgumentsError(
+                "hint has no workspace for this problem: it must be the same max pooling, "
+                "with prop_kind forward_training"
+            )
         self.src, self.dst = "diff_src", "diff_dst"
         super().__init__(attr, {"diff_dst": dst, "workspace": workspace}, {"diff_src": src})

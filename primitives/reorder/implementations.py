@@ -1,11 +1,16 @@
-"""Reorder's implementations."""
+"""The implementations of reorder, transpose and reshape."""
+
+from collections.abc import Callable
 
 from primdnn.engine.copy import add_copy
 from primdnn.engine.epilogue import Epilogue
-from primdnn.engine.implementation import Implementation, Layouts, Reference
-from primdnn.engine.memory_desc import axis_order
+from primdnn.engine.implementation import Implementation, Layouts, P, Reference
+from primdnn.engine.layout import Dims, reshaped_strides
+from primdnn.engine.memory_desc import axis_order, strided
 from primdnn.engine.problem import Problem
-from primdnn.engine.program import Program
+from primdnn.engine.program import Program, Tensor
+from primdnn.engine.strided_copy import add_strided_copy
+from primdnn.primitives.reorder.descriptor import TransposeProblem
 
 
 def _has_arithmetic(problem: Problem) -> bool:
@@ -31,10 +36,13 @@ class Copy(Implementation[Problem]):
         return layouts
 
     def plan(self, program: Program) -> None:
-        if _has_arithmetic(self.problem):
-            _epilogue(self.problem, program).add_map(program, program.tensors["src"])
+        problem, src, dst = self.problem, program.tensors["src"], program.tensors["dst"]
+        if problem.attr.post_ops or any(problem.value_axes.values()):
+            _epilogue(problem, program).add_map(program, src)
+        elif problem.value_axes:
+            add_strided_copy(program, src, dst, {n: program.ref(n) for n in problem.value_axes})
         else:
-            add_copy(program, program.tensors["src"], program.tensors["dst"])
+            add_copy(program, src, dst)
 
 
 class ReferenceReorder(Reference[Problem]):
@@ -42,3 +50,89 @@ class ReferenceReorder(Reference[Problem]):
 
     def plan(self, program: Program) -> None:
         _epilogue(self.problem, program).add_reference_map(program, program.tensors["src"])
+
+
+def _as_given(problem: Problem) -> Layouts:
+    return {name: desc for name, desc in problem.args.items() if not desc.is_any}
+
+
+def _add_reference_copy(program: Program, src: Tensor, dst: Tensor) -> None:
+    Epilogue(dst).add_reference_map(program, src)
+
+
+def _permuted(problem: TransposeProblem, program: Program) -> Tensor:
+    src = program.tensors["src"]
+    return Tensor(src.at, src.desc.permute(problem.axes))
+
+
+class Transpose(Implementation[TransposeProblem]):
+    """One copy, from a permuted view of the source."""
+
+    name = "copy"
+
+    def accept(self) -> Layouts:
+        return _as_given(self.problem)
+
+    def plan(self, program: Program) -> None:
+        add_copy(program, _permuted(self.problem, program), program.tensors["dst"])
+
+
+class _RowMajorReference(Reference[P]):
+    def accept(self) -> Layouts:
+        return {name: self.plain(name) for name in self.problem.args}
+
+
+class ReferenceTranspose(_RowMajorReference[TransposeProblem]):
+    """One element at a time."""
+
+    def plan(self, program: Program) -> None:
+        _add_reference_copy(program, _permuted(self.problem, program), program.tensors["dst"])
+
+
+def _viewed(tensor: Tensor, dims: Dims) -> Tensor | None:
+    """The same elements in the same order under other dims, if no data has to move."""
+    if tensor.dims == dims:
+        return tensor
+    if tensor.desc.strides is None:
+        return None
+    strides = reshaped_strides(tensor.dims, tensor.strides, dims)
+    return None if strides is None else Tensor(tensor.at, strided(dims, tensor.dtype, strides))
+
+
+def _add_through_scratch(program: Program, copy: Callable[[Program, Tensor, Tensor], None]) -> None:
+    src, dst = program.tensors["src"], program.tensors["dst"]
+    flat = program.book_dense("row-major", src.dims, src.dtype)
+    copy(program, src, flat)
+    copy(program, Tensor(flat.at, flat.desc.reshape(dst.dims)), dst)
+
+
+class Reshape(Implementation[Problem]):
+    """One copy where either side can be viewed under the other's dims, and otherwise two."""
+
+    name = "copy"
+
+    def accept(self) -> Layouts:
+        return _as_given(self.problem)
+
+    def plan(self, program: Program) -> None:
+        src, dst = program.tensors["src"], program.tensors["dst"]
+        if view := _viewed(src, dst.dims):
+            add_copy(program, view, dst)
+        elif view := _viewed(dst, src.dims):
+            add_copy(program, src, view)
+        else:
+            _add_through_scratch(program, add_copy)
+
+    def plan_in_place(self, program: Program) -> bool:
+        src, dst = program.tensors["src"], program.tensors["dst"]
+        view = _viewed(src, dst.dims)
+        if view is None or view.desc != dst.desc:
+            _add_through_scratch(program, add_copy)
+        return True
+
+
+class ReferenceReshape(_RowMajorReference[Problem]):
+    """One element at a time, always through scratch."""
+
+    def plan(self, program: Program) -> None:
+        _add_through_scratch(program, _add_reference_copy)

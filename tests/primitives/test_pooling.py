@@ -10,19 +10,25 @@ ALGORITHMS = ("max", "avg_include_padding", "avg_exclude_padding")
 LAST = {3: "nwc", 4: "nhwc", 5: "ndhwc"}
 NAN, INF = np.nan, np.inf
 GEOMETRIES = [
-    ((2, 5, 9, 37), dict(kernel=3, strides=2, padding=1)),
-    ((1, 67, 6, 35), dict(kernel=3, strides=1, padding=1)),
-    ((1, 227, 4, 6), dict(kernel=2)),
-    ((2, 33, 7, 7), dict(kernel=7)),
-    ((1, 9, 19, 20), dict(kernel=(19, 20))),
-    ((1, 3, 18, 20), dict(kernel=(17, 18), strides=1, padding=1)),
-    ((1, 3, 13, 15), dict(kernel=12, strides=1, padding=2)),
-    ((1, 17, 61), dict(kernel=4, strides=3, padding=[(6, 5)], dilation=2, ceil_mode=True)),
-    ((1, 2, 4500), dict(kernel=5, strides=2, padding=2)),
-    ((1, 8, 3, 5), dict(kernel=2, strides=1, padding=3)),
-    ((1, 4, 9, 11), dict(kernel=3, strides=2, padding=[(1, -1), (0, -2)], ceil_mode=True)),
-    ((2, 16, 4, 5, 9), dict(kernel=(2, 3, 2), strides=(1, 2, 5), padding=1, dilation=(2, 1, 3))),
-    ((1, 1030, 1, 1), dict(kernel=1)),
+    ((2, 5, 9, 37), {"kernel": 3, "strides": 2, "padding": 1}),
+    ((1, 67, 6, 35), {"kernel": 3, "strides": 1, "padding": 1}),
+    ((1, 227, 4, 6), {"kernel": 2}),
+    ((2, 33, 7, 7), {"kernel": 7}),
+    ((1, 9, 19, 20), {"kernel": (19, 20)}),
+    ((1, 3, 18, 20), {"kernel": (17, 18), "strides": 1, "padding": 1}),
+    ((1, 3, 13, 15), {"kernel": 12, "strides": 1, "padding": 2}),
+    (
+        (1, 17, 61),
+        {"kernel": 4, "strides": 3, "padding": [(6, 5)], "dilation": 2, "ceil_mode": True},
+    ),
+    ((1, 2, 4500), {"kernel": 5, "strides": 2, "padding": 2}),
+    ((1, 8, 3, 5), {"kernel": 2, "strides": 1, "padding": 3}),
+    ((1, 4, 9, 11), {"kernel": 3, "strides": 2, "padding": [(1, -1), (0, -2)], "ceil_mode": True}),
+    (
+        (2, 16, 4, 5, 9),
+        {"kernel": (2, 3, 2), "strides": (1, 2, 5), "padding": 1, "dilation": (2, 1, 3)},
+    ),
+    ((1, 1030, 1, 1), {"kernel": 1}),
 ]
 
 
@@ -74,7 +80,7 @@ def test_every_byte_sum_rounds_to_even(engine):
 @pytest.mark.parametrize("scale", [0.5, -0.25, 2, "per channel"])
 def test_scales_and_zero_points(engine, rng, algorithm, types, scale):
     src_type, dst_type = types.split(":")
-    x, window = random_values(rng, (1, 37, 5, 10), src_type), dict(kernel=2, padding=(1, 2))
+    x, window = random_values(rng, (1, 37, 5, 10), src_type), {"kernel": 2, "padding": (1, 2)}
     axes = (1,) if scale == "per channel" else ()
     scale = np.float32(2.0 ** rng.integers(-2, 2, (37, 1, 1)) if axes else scale)
     real = pool((x.astype(np.float64) - 9) * scale, algorithm, **window)
@@ -83,7 +89,7 @@ def test_scales_and_zero_points(engine, rng, algorithm, types, scale):
         pooling(x, algorithm, "nhwc", dnn.MemoryDesc(real.shape, dst_type, "any"), **window),
         dnn.Attr(scales={"src": axes, "dst": ()}, zero_points={"src": (), "dst": ()}),
         expected=stored(real / 2 + 9, dst_type),
-        **dict(src=x, src_scale=scale, src_zero_point=9, dst_scale=2, dst_zero_point=9),
+        **{"src": x, "src_scale": scale, "src_zero_point": 9, "dst_scale": 2, "dst_zero_point": 9},
     )
 
 
@@ -109,7 +115,7 @@ def test_nan_and_infinities_in_strided_views(engine, rng, algorithm, kernel):
         check(engine, pooling(view, algorithm, kernel=kernel), src=view, expected=expected)
 
 
-RAMP, CEIL = [3, 6, 9, 12, 15, 18], dict(kernel=3, strides=2, padding=1, ceil_mode=True)
+RAMP, CEIL = [3, 6, 9, 12, 15, 18], {"kernel": 3, "strides": 2, "padding": 1, "ceil_mode": True}
 
 
 @pytest.mark.parametrize(
@@ -117,16 +123,16 @@ RAMP, CEIL = [3, 6, 9, 12, 15, 18], dict(kernel=3, strides=2, padding=1, ceil_mo
     [
         ("avg_include_padding", "f4", RAMP, CEIL, [3, 9, 15, 9]),
         ("avg_exclude_padding", "f4", RAMP, CEIL, [4.5, 9, 15, 18]),
-        ("avg_include_padding", "u1", [10, 20, 60], dict(kernel=4, ceil_mode=True), [30]),
-        ("avg_exclude_padding", "u1", [10, 20, 60], dict(kernel=4, ceil_mode=True), [30]),
-        ("avg_exclude_padding", "u1", [7] * 7 + [6] * 7, dict(kernel=14), [6]),
-        ("max", "f4", [], dict(kernel=2, padding=1), [-INF]),
-        ("max", "s1", [-5], dict(kernel=(1 << 31) - 1, padding=1 << 30), [-5]),
+        ("avg_include_padding", "u1", [10, 20, 60], {"kernel": 4, "ceil_mode": True}, [30]),
+        ("avg_exclude_padding", "u1", [10, 20, 60], {"kernel": 4, "ceil_mode": True}, [30]),
+        ("avg_exclude_padding", "u1", [7] * 7 + [6] * 7, {"kernel": 14}, [6]),
+        ("max", "f4", [], {"kernel": 2, "padding": 1}, [-INF]),
+        ("max", "s1", [-5], {"kernel": (1 << 31) - 1, "padding": 1 << 30}, [-5]),
         (
             "max",
             "f4",
             [NAN, 4, 4, NAN, NAN, NAN, -INF, -INF, 1, 2],
-            dict(kernel=2),
+            {"kernel": 2},
             [NAN, NAN, NAN, -INF, 2],
         ),
     ],
@@ -159,11 +165,11 @@ def test_layouts_are_taken_as_they_lie(engine):
 @pytest.mark.parametrize(
     ("fields", "status", "words"),
     [
-        (dict(kernel=4), "invalid_arguments", "no window fits"),
-        (dict(kernel=(2, 2)), "invalid_arguments", "kernel is"),
-        (dict(kernel=2, dst=dnn.MemoryDesc((1, 1, 2))), "invalid_arguments", "dst has dims"),
-        (dict(kernel=2, prop_kind="backward_weights"), "unimplemented", "no weights"),
-        (dict(kernel=2, prop_kind="backward"), "invalid_arguments", "hint has no workspace"),
+        ({"kernel": 4}, "invalid_arguments", "no window fits"),
+        ({"kernel": (2, 2)}, "invalid_arguments", "kernel is"),
+        ({"kernel": 2, "dst": dnn.MemoryDesc((1, 1, 2))}, "invalid_arguments", "dst has dims"),
+        ({"kernel": 2, "prop_kind": "backward_weights"}, "unimplemented", "no weights"),
+        ({"kernel": 2, "prop_kind": "backward"}, "invalid_arguments", "hint has no workspace"),
     ],
 )
 def test_refusals(engine, fields, status, words):
