@@ -1,0 +1,103 @@
+"""The implementations of ROI pooling and ROI align."""
+
+from math import prod
+from typing import Any
+
+from primdnn.cdefs import ffi, lib
+from primdnn.engine.enums import F32
+from primdnn.engine.implementation import Implementation, Layouts, Reference
+from primdnn.engine.layout import ceil_div
+from primdnn.engine.memory_desc import channels_last, is_contiguous_along
+from primdnn.engine.program import Fault, Program
+from primdnn.primitives.roi.descriptor import RoiProblem
+
+NHWC = channels_last(4)
+
+
+def _add_box_check(problem: RoiProblem, program: Program) -> dict[str, Any]:
+    """Adds the job that checks and copies the boxes. Returns the fields that every kernel takes."""
+    tensors = program.tensors
+    boxes, images = tensors["rois"].dims[0], tensors[problem.src].dims[0]
+    params = {
+        "algorithm": getattr(lib, f"ROI_{problem.method.upper()}"),
+        "aligned": problem.aligned,
+        "sampling_ratio": problem.sampling_ratio,
+        "spatial_scale": problem.spatial_scale,
+        "src": tensors[problem.src].struct(),
+        "rois": tensors["rois"].struct(),
+        "dst": tensors[problem.dst].struct(),
+        "boxes": program.book("boxes", boxes * ffi.sizeof("struct roi_box")),
+    }
+    if "workspace" in tensors:
+        params["workspace"] = tensors["workspace"].struct()
+
+    def describe(fault: Fault) -> str:
+        start = f"rois: box {fault.item} has"
+        if fault.code == lib.ROI_BAD_BATCH:
+            return f"{start} batch index {fault.value:g}, but src has a batch of {images}"
+        return f"{start} the coordinate {fault.value:g}, but each must be finite after scaling"
+
+    program.describe_fault = describe
+    program.add_job("roi_check", params, items=1, cycles=0)
+    return params
+
+
+class Channels(Implementation[RoiProblem]):
+    """A vector across channels, in f32. The result is transposed while it is in cache."""
+
+    name = "channels"
+
+    def accept(self) -> Layouts:
+        problem = self.problem
+        layouts = {"rois": self.plain("rois")}
+        if "workspace" in problem.args:
+            layouts["workspace"] = problem.args["workspace"]
+        if not problem.is_forward:
+            layouts["diff_src"] = self.dense("diff_src", NHWC, F32)
+            return layouts | {"diff_dst": self.contiguous("diff_dst", NHWC, F32)}
+        src, dst = problem.args["src"], problem.args["dst"]
+        leader = src if dst.is_any else dst
+        is_last = leader.is_any or is_contiguous_along(leader, 1)
+        return layouts | {
+            "src": self.contiguous("src", NHWC, F32),
+            "dst": self.contiguous("dst", NHWC, F32) if is_last else self.dense("dst", None, F32),
+        }
+
+    def plan(self, program: Program) -> None:
+        problem = self.problem
+        src, dst = program.tensors[problem.src], program.tensors[problem.dst]
+        params = _add_box_check(problem, program) | {"spans": [], "taps": [], "samples": []}
+        for size, bins in zip(src.dims[2:], dst.dims[2:], strict=True):
+            # With no ratio, the samples of a bin are more than half a pixel apart.
+            samples = bins * problem.sampling_ratio or 2 * (size + bins + 4)
+            params["samples"].append(samples)
+            for name, count in (("span", bins), ("tap", 2 * samples)):
+                nbytes = count * ffi.sizeof(f"struct roi_{name}")
+                params[f"{name}s"].append(program.book(f"{name}s", nbytes, per_thread=True))
+        block = lib.ROI_CHANNELS if problem.is_forward else 32
+        result = program.tensors[problem.result]
+        program.add_job(
+            "roi_forward" if problem.is_forward else "roi_backward",
+            params | {"block_channels": block},
+            items=result.dims[0] * ceil_div(src.dims[1], block),
+            cycles=10 * dst.desc.size / self.isa.vlen + result.desc.size / 4,
+        )
+
+
+class ReferenceRoi(Reference[RoiProblem]):
+    """One sample at a time."""
+
+    def accept(self) -> Layouts:
+        layouts = super().accept()
+        if not self.problem.is_forward:
+            layouts["diff_src"] = self.dense("diff_src", None, F32)
+        return layouts
+
+    def plan(self, program: Program) -> None:
+        problem = self.problem
+        program.add_job(
+            "reference_roi" if problem.is_forward else "reference_roi_backward",
+            _add_box_check(problem, program),
+            items=prod(program.tensors[problem.result].dims[:2]),
+            cycles=program.tensors[problem.dst].desc.size * 200,
+        )
