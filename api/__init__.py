@@ -23,7 +23,10 @@ from primdnn.engine.primitive_desc import PrimitiveDesc
 from primdnn.engine.profile import Profile
 from primdnn.engine.stream import Plan, Stream
 from primdnn.primitives.binary import BinaryDesc, SumDesc
+from primdnn.primitives.convolution import ConvolutionDesc, DeconvolutionDesc
 from primdnn.primitives.eltwise import EltwiseDesc
+from primdnn.primitives.inner_product import InnerProductDesc
+from primdnn.primitives.matmul import MatmulDesc
 from primdnn.primitives.norm import BatchNormDesc, GroupNormDesc, LayerNormDesc
 from primdnn.primitives.pooling import PoolingDesc
 from primdnn.primitives.reduction import ReductionDesc
@@ -41,15 +44,19 @@ __all__ = [
     "BatchNormDesc",
     "BinaryDesc",
     "CacheInfo",
+    "ConvolutionDesc",
     "DataType",
+    "DeconvolutionDesc",
     "Descriptor",
     "EltwiseDesc",
     "Engine",
     "Error",
     "Event",
     "GroupNormDesc",
+    "InnerProductDesc",
     "InvalidArgumentsError",
     "LayerNormDesc",
+    "MatmulDesc",
     "Memory",
     "MemoryDesc",
     "PerformanceWarning",

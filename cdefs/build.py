@@ -34,12 +34,16 @@ class Isa(NamedTuple):
 
 AVX2 = "-mavx2 -mfma -mf16c"
 AVX512 = f"{AVX2} -mavx512f -mavx512bw -mavx512dq -mavx512vl"
+VNNI = f"{AVX512} -mavx512vnni"
+BF16 = f"{VNNI} -mavx512bf16"
 
 # From the least capable to the most.
 ISAS = (
     Isa("generic"),
     Isa("avx2", "x86_64", AVX2, "avx2"),
     Isa("avx512", "x86_64", AVX512, "avx2 avx512"),
+    Isa("avx512_vnni", "x86_64", VNNI, "avx2 avx512 vnni", "avx512", "*_int8.c"),
+    Isa("avx512_bf16", "x86_64", BF16, "avx2 avx512 vnni bf16", "avx512_vnni", "*_bf16.c"),
 )
 
 # Only an instruction set that multiplies bf16 natively builds these.

@@ -27,7 +27,7 @@ class Packing(NamedTuple):
 
     format: str
     version: int
-    params: tuple[int, ...]
+    params: tuple[Any, ...]
     nbytes: int
 
 

@@ -112,15 +112,24 @@ class Program:
         """A row-major tensor in shared scratch."""
         return self.book_tensor(name, dense(dims, dtype))
 
-    def add_job(self, kernel: str, params: Mapping[str, Any], *, items: int, cycles: float) -> None:
+    def add_job(
+        self,
+        kernel: str,
+        params: Mapping[str, Any],
+        *,
+        items: int,
+        cycles: float,
+        isa: Isa | None = None,
+    ) -> None:
         """Runs a kernel once for each item, in any order and on any thread.
 
         `params` gives the fields of the kernel's struct; the rest are zero. `cycles` is a rough
-        time for the whole job on one thread, which keeps small jobs on the caller.
+        time for the whole job on one thread, which keeps small jobs on the caller. `isa` is for
+        a packing job, whose format may belong to another instruction set.
         """
         if items <= 0:
             return
-        run, params_type, isa = self.isa.kernels[kernel]
+        run, params_type, built_for = (isa or self.isa).kernels[kernel]
         try:
             struct = ffi.new(params_type, params)
             ffi.new("int64_t *", items)
@@ -129,7 +138,7 @@ class Program:
         threads = max(1, int(min(items, cycles / CYCLES_PER_THREAD, lib.MAX_THREADS)))
         self._jobs.append((run, struct, items, threads))
         self.job_items.append((kernel, items))
-        self.isas_used.add(isa)
+        self.isas_used.add(built_for)
 
     def seal(self) -> None:
         """Builds `native`, the `struct program`, whose parts this object keeps alive."""

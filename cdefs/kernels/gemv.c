@@ -1,0 +1,127 @@
+/* A few rows times plain weights. The weights are read once, in the order in which they lie. */
+#include "include/gemm.h"
+#include "kernels/output.h"
+
+enum { STREAMS = 4, SUM_BLOCK = 1024 };
+
+struct product {
+    const f32 *src;
+    const char *weights;
+    int64_t src_stride, weights_stride, depth;
+    struct block sums;
+};
+
+/* Rows of the weights are contiguous: adds STREAMS of them at a time to each row of sums. */
+INLINE void add_rows(enum data_type type, struct product g, int64_t k, int streams)
+{
+    const char *w = g.weights + k * g.weights_stride;
+    for (int64_t r = 0; r < g.sums.rows; r++) {
+        vf32 x[STREAMS];
+        UNROLL for (int i = 0; i < streams; i++) x[i] = vf32_splat(g.src[r * g.src_stride + k + i]);
+        float *sums = g.sums.data + r * g.sums.stride;
+#define ADD_VECTOR(count)                                                                          \
+    vf32 sum = vf32_load(sums + c);                                                                \
+    UNROLL for (int i = 0; i < streams; i++) sum = vf32_fma(                                       \
+        x[i], vf32_load_as_upto(type, w + i * g.weights_stride + c * type_size(type), count),      \
+        sum);                                                                                      \
+    vf32_store(sums + c, sum)
+        int64_t c = 0;
+        for (; c + VLEN <= g.sums.cols; c += VLEN) {
+            if (r == 0)
+                UNROLL for (int i = 0; i < streams; i++)
+                    __builtin_prefetch(w + (STREAMS + i) * g.weights_stride + c * type_size(type));
+            ADD_VECTOR(VLEN);
+        }
+        if (c < g.sums.cols) {
+            ADD_VECTOR(g.sums.cols - c);
+        }
+    }
+}
+
+INLINE void by_rows(enum data_type type, struct product g)
+{
+    int64_t k = 0;
+    for (; k + STREAMS <= g.depth; k += STREAMS)
+        add_rows(type, g, k, STREAMS);
+    for (; k < g.depth; k++)
+        add_rows(type, g, k, 1);
+}
+
+/* Columns of the weights are contiguous: dot products of `height` rows with STREAMS columns. */
+INLINE void dot_columns(enum data_type type, struct product g, int64_t r, int height, int64_t c)
+{
+    const char *w[STREAMS];
+    vf32 sum[2][STREAMS] = {0};
+    UNROLL for (int i = 0; i < STREAMS; i++) w[i] =
+        g.weights + min64(c + i, g.sums.cols - 1) * g.weights_stride;
+#define DOT_VECTOR(count)                                                                          \
+    UNROLL for (int i = 0; i < STREAMS; i++)                                                       \
+    {                                                                                              \
+        vf32 y = vf32_load_as_upto(type, w[i] + k * type_size(type), count);                       \
+        UNROLL for (int m = 0; m < height; m++) sum[m][i] =                                        \
+            vf32_fma(vf32_load_upto(g.src + (r + m) * g.src_stride + k, count), y, sum[m][i]);     \
+    }
+    int64_t k = 0;
+    for (; k + VLEN <= g.depth; k += VLEN)
+        DOT_VECTOR(VLEN)
+    if (k < g.depth)
+        DOT_VECTOR(g.depth - k)
+    UNROLL for (int m = 0; m < height; m++) UNROLL for (int i = 0; i < STREAMS; i++)
+        g.sums.data[(r + m) * g.sums.stride + c + i] = vf32_sum(sum[m][i]);
+}
+
+INLINE void by_columns(enum data_type type, struct product g)
+{
+    for (int64_t c = 0; c < g.sums.cols; c += STREAMS) {
+        int64_t r = 0;
+        for (; r + 2 <= g.sums.rows; r += 2)
+            dot_columns(type, g, r, 2, c);
+        if (r < g.sums.rows)
+            dot_columns(type, g, r, 1, c);
+    }
+}
+
+INLINE void multiply_as(enum data_type type, int contiguous_rows, const struct product *g)
+{
+    if (contiguous_rows)
+        by_rows(type, *g);
+    else
+        by_columns(type, *g);
+}
+
+KERNEL(gemv, gemv_params)
+{
+    int64_t col = take_digit(&item, ceil_div(p->cols, p->block_cols)) * p->block_cols;
+    int64_t cols = min64(p->block_cols, p->cols - col), size = type_size(p->weights_type);
+    int64_t stride = ceil_div(cols, VLEN) * VLEN, count = p->rows * stride;
+    int contiguous_rows = p->by_rows;
+    const f32 *src = at(ctx, p->src);
+    const char *weights = at(ctx, p->weights);
+    src += strided_offset(item, p->batch_rank, p->batch_dims, p->batch_src);
+    weights += size * (strided_offset(item, p->batch_rank, p->batch_dims, p->batch_weights) +
+                       col * p->n_stride);
+
+    struct block total = {at(ctx, p->sums), stride, item * p->rows, p->rows, col, cols};
+    struct product g = {.src_stride = p->src_stride,
+                        .weights_stride = size * (contiguous_rows ? p->k_stride : p->n_stride),
+                        .sums = total};
+    g.sums.data += count;
+    memset(total.data, 0, (size_t)count * sizeof(float));
+    /* A dot product already keeps VLEN partial sums. */
+    int64_t block = contiguous_rows ? SUM_BLOCK : SUM_BLOCK * VLEN;
+    for (int64_t k = 0; k < p->depth; k += block) {
+        g.src = src + k;
+        g.weights = weights + k * p->k_stride * size;
+        g.depth = min64(block, p->depth - k);
+        memset(g.sums.data, 0, (size_t)count * sizeof(float));
+        if (p->weights_type == TYPE_F32)
+            multiply_as(TYPE_F32, contiguous_rows, &g);
+        else if (p->weights_type == TYPE_BF16)
+            multiply_as(TYPE_BF16, contiguous_rows, &g);
+        else
+            multiply_as(TYPE_F16, contiguous_rows, &g);
+        for (int64_t i = 0; i < count; i += VLEN)
+            vf32_store(total.data + i, vf32_load(total.data + i) + vf32_load(g.sums.data + i));
+    }
+    output_block(&p->output, ctx, &total, 0);
+}

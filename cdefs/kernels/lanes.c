@@ -1,0 +1,136 @@
+#include "kernels/lanes.h"
+
+typedef int16_t vs16_wide __attribute__((vector_size(4 * VLEN)));
+typedef uint8_t vu8_half __attribute__((vector_size(2 * VLEN), aligned(1)));
+typedef int8_t vs8_half __attribute__((vector_size(2 * VLEN), aligned(1)));
+
+INLINE vs32 load_lanes(enum lane lane, enum data_type type, const char *src)
+{
+    if (lane == LANE_F32)
+        return (vs32)vf32_load_as(type, src);
+    if (lane == LANE_S16 && type == TYPE_U8)
+        return (vs32) __builtin_convertvector(*(const vu8_half *)src, vs16_wide);
+    if (lane == LANE_S16)
+        return (vs32) __builtin_convertvector(*(const vs8_half *)src, vs16_wide);
+    return vs32_load(src) ^ (lane_shift(lane, type) ? (int32_t)0x80808080 : 0);
+}
+
+INLINE void move_element(enum lane lane, enum data_type type, char *dst, int64_t i, const char *src)
+{
+    if (lane == LANE_F32)
+        ((f32 *)dst)[i] = type == TYPE_F32 ? *(const f32 *)src : (float)load_scalar(type, src, 0);
+    else if (lane == LANE_BF16)
+        ((u16 *)dst)[i] = *(const u16 *)src;
+    else if (lane == LANE_S16)
+        ((s16 *)dst)[i] = type == TYPE_U8 ? *(const u8 *)src : *(const s8 *)src;
+    else
+        ((u8 *)dst)[i] = (u8)(*(const u8 *)src + lane_shift(lane, type));
+}
+
+INLINE void gather_as(enum lane lane, enum data_type type, struct runs r, int32_t padding)
+{
+    int64_t each = per_lane(lane), size = type_size(type), whole = r.count / each;
+    int64_t vectored = r.element_stride == size && whole >= VLEN ? whole : 0;
+    for (; r.runs > 0; r.runs--, r.src += r.src_stride, r.dst += r.dst_stride) {
+        if (vectored) {
+            /* The last vector overlaps the one before. */
+            for (int64_t i = 0; i + VLEN < whole; i += VLEN)
+                vs32_store(r.dst + 4 * i, load_lanes(lane, type, r.src + i * each * size));
+            int64_t last = whole - VLEN;
+            vs32_store(r.dst + 4 * last, load_lanes(lane, type, r.src + last * each * size));
+        }
+        if (r.count % each)
+            ((s32 *)r.dst)[whole] = padding;
+        for (int64_t i = vectored * each; i < r.count; i++)
+            move_element(lane, type, r.dst, i, r.src + i * r.element_stride);
+    }
+}
+
+void gather_lanes(enum lane lane, enum data_type type, const struct runs *r, int32_t padding)
+{
+#define CASE(LANE, TYPE)                                                                           \
+    case LANE * 8 + TYPE: gather_as(LANE, TYPE, *r, padding); break
+    switch ((int)lane * 8 + (int)type) {
+        CASE(LANE_F32, TYPE_F32);
+        CASE(LANE_F32, TYPE_BF16);
+        CASE(LANE_F32, TYPE_F16);
+        CASE(LANE_BF16, TYPE_BF16);
+        CASE(LANE_S16, TYPE_U8);
+        CASE(LANE_S16, TYPE_S8);
+        CASE(LANE_U8, TYPE_U8);
+        CASE(LANE_U8, TYPE_S8);
+        CASE(LANE_S8, TYPE_U8);
+        CASE(LANE_S8, TYPE_S8);
+    }
+}
+
+INLINE vs32 add_elements(enum lane lane, vs32 x)
+{
+    if (lane == LANE_S16)
+        return vs32_dot_s16((vs32){0}, x, vs32_splat(0x10001));
+    vu32 bytes = (vu32)x ^ (lane == LANE_S8 ? 0x80808080u : 0);
+    vs32 pairs = (vs32)((bytes & 0xff00ff) + (bytes >> 8 & 0xff00ff));
+    return vs32_dot_s16(vs32_splat(lane == LANE_S8 ? -512 : 0), pairs, vs32_splat(0x10001));
+}
+
+uint32_t sum_lanes(enum lane lane, const void *data, int64_t lanes)
+{
+    vs32 sums = {0};
+    for (int64_t i = 0; i < lanes; i += VLEN)
+        sums += add_elements(lane, (vs32)vf32_load_upto((const f32 *)data + i, lanes - i));
+    uint32_t total = 0;
+    for (int i = 0; i < VLEN; i++)
+        total += (uint32_t)sums[i];
+    return total;
+}
+
+KERNEL(stage, stage_params)
+{
+    const struct image *src = &p->src;
+    const struct window *d = &src->windows[0], *h = &src->windows[1], *w = &src->windows[2];
+    const s32 *zero_point = at(ctx, p->zero_point);
+    uint32_t code =
+        (uint32_t)lane_shift(p->lane, src->type) + (zero_point ? (uint32_t)*zero_point : 0);
+    int32_t padding = lane_of(p->lane, (int32_t)code);
+
+    int64_t first = take_digit(&item, ceil_div(w->output, p->block_pixels)) * p->block_pixels;
+    int64_t end = min64(first + p->block_pixels, w->output), pixel_bytes = 4 * p->pixel_lanes;
+    char *line = (char *)at(ctx, p->dst) + item * w->output * pixel_bytes;
+    int64_t y = take_digit(&item, h->output) - h->before;
+    int64_t z = take_digit(&item, d->output) - d->before;
+    int64_t low = max64(first, w->before), high = min64(end, w->before + w->input);
+    if (y < 0 || y >= h->input || z < 0 || z >= d->input || low >= high)
+        low = high = end;
+    fill_lanes(line + first * pixel_bytes, (low - first) * p->pixel_lanes, padding);
+    fill_lanes(line + high * pixel_bytes, (end - high) * p->pixel_lanes, padding);
+    if (low == high)
+        return;
+
+    const int64_t *strides = src->strides;
+    struct runs r = {(const char *)at(ctx, src->at) + item * strides[0] + z * strides[2] +
+                         y * strides[3] + (low - w->before) * strides[4],
+                     line + low * pixel_bytes,
+                     high - low,
+                     strides[4],
+                     pixel_bytes,
+                     src->channels,
+                     strides[1]};
+    int64_t groups = p->groups;
+    if (src->channels % per_lane(p->lane) == 0) {
+        r.count *= groups;
+        groups = 1;
+        if (r.src_stride == r.count * r.element_stride && p->pixel_lanes == p->groups * p->depth) {
+            r.count *= r.runs;
+            r.runs = 1;
+        }
+    }
+    for (; groups > 0; groups--, r.src += src->channels * strides[1], r.dst += 4 * p->depth)
+        gather_lanes(p->lane, src->type, &r, padding);
+}
+
+KERNEL(check_zero_point, zero_point_params)
+{
+    int32_t code = *(const s32 *)at(ctx, p->zero_point);
+    if (code < p->low || code > p->high)
+        *ctx->fault = (struct fault){1, code, 0};
+}

@@ -1,0 +1,150 @@
+/* Packs weights into the panels that a tile reads. */
+#include "kernels/lanes.h"
+
+enum { MAX_PACK_COLS = 256 };
+
+/* Steps through a walk in row-major order. */
+struct cursor {
+    int64_t index[4], offset;
+};
+
+INLINE void advance(struct cursor *c, const struct walk *walk)
+{
+    for (int d = 3; d >= 0; d--) {
+        c->offset += walk->strides[d];
+        if (++c->index[d] < walk->dims[d])
+            return;
+        c->offset -= walk->strides[d] * walk->dims[d];
+        c->index[d] = 0;
+    }
+}
+
+/* Up to VLEN columns, and where their lanes go. */
+struct strip {
+    int64_t offsets[VLEN], count, dst_stride;
+    int contiguous;
+    char *dst;
+    vs32 sums;
+};
+
+INLINE vs32 load_columns(enum data_type type, enum lane lane, const char *src,
+                         const struct strip *s)
+{
+    int64_t size = type_size(type);
+    if (s->contiguous) {
+        src += s->offsets[0] * size;
+        return lane == LANE_F32    ? (vs32)vf32_load_as(type, src)
+               : lane == LANE_BF16 ? vs32_load_u16((const u16 *)src)
+                                   : vs32_load_s8((const s8 *)src);
+    }
+    _Alignas(vs32) int32_t x[VLEN] = {0};
+    for (int64_t i = 0; i < s->count; i++) {
+        const char *element = src + s->offsets[i] * size;
+        x[i] = type == TYPE_F32    ? *(const s32 *)element
+               : lane == LANE_F32  ? (int32_t)float_bits((float)load_scalar(type, element, 0))
+               : lane == LANE_BF16 ? *(const u16 *)element
+                                   : *(const s8 *)element;
+    }
+    return vs32_load(x);
+}
+
+INLINE void pack_as(enum data_type type, enum lane lane, const struct pack_params *p,
+                    const char *src, struct strip *strips, int64_t count)
+{
+    const int each = (int)per_lane(lane), bits = 32 / each;
+    struct cursor k = {{0}, 0};
+    for (int64_t row = 0, left = p->run; row < p->depth; row++) {
+        int64_t offsets[4] = {0}, used = min64(left, each);
+        for (int i = 0; i < used; i++, advance(&k, &p->k))
+            offsets[i] = k.offset * type_size(type);
+        left = left > each ? left - each : p->run;
+        for (struct strip *s = strips; s < strips + count; s++) {
+            vu32 packed = {0};
+            UNROLL for (int i = 0; i < each; i++) if (i < used)
+            {
+                vs32 x = load_columns(type, lane, src + offsets[i], s);
+                packed |= ((vu32)x & UINT32_MAX >> (32 - bits)) << (i * bits);
+                if (lane_is_integer(lane))
+                    s->sums += x;
+            }
+            vs32_store(s->dst + row * s->dst_stride, (vs32)packed);
+        }
+    }
+}
+
+/* If each column's elements fill one run of memory, gives the axes of k from slowest to fastest
+ * there, with their strides in the packed order. */
+static int is_one_run(const struct walk *k, struct walk *in_memory)
+{
+    int64_t span = 1, found = 4;
+    *in_memory = (struct walk){{1, 1, 1, 1}, {0}};
+    for (int pass = 0; pass < 4; pass++)
+        for (int64_t d = 3, step = 1; d >= 0; step *= k->dims[d--])
+            if (k->dims[d] > 1 && k->strides[d] == span && found > 0) {
+                in_memory->dims[--found] = k->dims[d];
+                in_memory->strides[found] = step;
+                span *= k->dims[d];
+            }
+    for (int d = 0; d < 4; d++)
+        if (k->dims[d] > 1 && k->strides[d] <= 0)
+            return 0;
+    return span == k->dims[0] * k->dims[1] * k->dims[2] * k->dims[3];
+}
+
+static void pack_transposing(const struct pack_params *p, const f32 *src, const struct strip *s,
+                             const struct walk *in_memory)
+{
+    struct cursor row = {{0}, 0};
+    for (int64_t k = 0; k < p->depth; k += VLEN) {
+        vf32 square[VLEN];
+        UNROLL for (int i = 0; i < VLEN; i++) square[i] =
+            i < s->count ? vf32_load_upto(src + s->offsets[i] + k, p->depth - k) : (vf32){0};
+        vf32_transpose(square);
+        for (int i = 0; i < min64(VLEN, p->depth - k); i++, advance(&row, in_memory))
+            vf32_store((f32 *)(s->dst + row.offset * s->dst_stride), square[i]);
+    }
+}
+
+KERNEL(pack, pack_params)
+{
+    int64_t first = take_digit(&item, ceil_div(p->cols, p->block_cols)) * p->block_cols;
+    int64_t padded_cols = ceil_div(p->cols, VLEN) * VLEN, count = 0;
+    const char *src = at(ctx, p->src);
+    src +=
+        strided_offset(item, p->batch_rank, p->batch_dims, p->batch_strides) * type_size(p->type);
+    char *matrix = (char *)at(ctx, p->dst) + item * p->matrix_bytes;
+
+    struct strip strips[MAX_PACK_COLS / VLEN];
+    for (int64_t col = first; col < min64(first + p->block_cols, p->cols); col += VLEN) {
+        struct strip *s = &strips[count++];
+        int64_t panel = col - col % p->panel_cols;
+        s->count = min64(VLEN, p->cols - col);
+        s->contiguous = s->count == VLEN;
+        for (int64_t i = 0; i < s->count; i++) {
+            s->offsets[i] = strided_offset(col + i, 4, p->n.dims, p->n.strides);
+            s->contiguous &= s->offsets[i] == s->offsets[0] + i;
+        }
+        s->dst = matrix + 4 * (panel * p->depth + col - panel);
+        s->dst_stride = 4 * min64(p->panel_cols, padded_cols - panel);
+        s->sums = (vs32){0};
+    }
+
+    struct walk in_memory;
+    if (p->type == TYPE_F32 && !strips[0].contiguous && is_one_run(&p->k, &in_memory))
+        for (int64_t i = 0; i < count; i++)
+            pack_transposing(p, (const f32 *)src, &strips[i], &in_memory);
+    else if (p->type == TYPE_F32)
+        pack_as(TYPE_F32, LANE_F32, p, src, strips, count);
+    else if (p->lane == LANE_F32)
+        pack_as(p->type, LANE_F32, p, src, strips, count);
+    else if (p->lane == LANE_BF16)
+        pack_as(TYPE_BF16, LANE_BF16, p, src, strips, count);
+    else if (p->lane == LANE_S16)
+        pack_as(TYPE_S8, LANE_S16, p, src, strips, count);
+    else
+        pack_as(TYPE_S8, LANE_S8, p, src, strips, count);
+
+    if (lane_is_integer(p->lane))
+        for (int64_t i = 0; i < count; i++)
+            vs32_store(matrix + 4 * (padded_cols * p->depth + first + i * VLEN), strips[i].sums);
+}

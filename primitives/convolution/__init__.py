@@ -1,0 +1,28 @@
+"""Convolution and deconvolution, in every direction."""
+
+from primdnn.primitives.convolution.col2im import Col2im
+from primdnn.primitives.convolution.depthwise import Depthwise
+from primdnn.primitives.convolution.descriptor import ConvolutionDesc, DeconvolutionDesc
+from primdnn.primitives.convolution.direct import Direct, Im2col
+from primdnn.primitives.convolution.gradient import (
+    DepthwiseGradient,
+    DirectGradient,
+    Im2colGradient,
+)
+from primdnn.primitives.convolution.reference import ReferenceConvolution
+from primdnn.primitives.convolution.winograd import WinogradF23, WinogradF43
+
+ConvolutionDesc.implementations = DeconvolutionDesc.implementations = (
+    WinogradF43,
+    WinogradF23,
+    Depthwise,
+    Direct,
+    Im2col,
+    Col2im,
+    DepthwiseGradient,
+    DirectGradient,
+    Im2colGradient,
+    ReferenceConvolution,
+)
+
+__all__ = ["ConvolutionDesc", "DeconvolutionDesc"]

@@ -1,0 +1,82 @@
+"""What the implementations that compute an activation share."""
+
+from collections.abc import Iterator
+from copy import copy
+
+from primdnn.engine.implementation import Implementation
+from primdnn.engine.memory_desc import strided
+from primdnn.engine.program import Program, Tensor
+from primdnn.primitives.convolution.phases import Phase, Taps
+from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
+from primdnn.primitives.product.image import add_zero_point_check
+from primdnn.primitives.product.output import Struct, output_struct
+from primdnn.primitives.product.panels import Steps
+from primdnn.primitives.product.problem import ProductEpilogue
+
+# Each phase is a job, so an adjoint with larger strides goes by col2im.
+MAX_PHASES = 64
+
+
+class ActivationImplementation(Implementation[ConvolutionProblem]):
+    """Computes y or x, with the result's channels as its columns."""
+
+    def require_activation(self, *, is_winograd: bool = False) -> None:
+        """Declines a weight gradient, and a problem that asks for another algorithm."""
+        problem = self.problem
+        self.require(problem.direction is not Direction.WEIGHTS, "needs an activation as result")
+        excluded = "direct" if is_winograd else "winograd"
+        self.require(problem.algorithm != excluded, f"algorithm={excluded!r} excludes it")
+
+    def require_phases(self) -> None:
+        """Declines an adjoint with too many."""
+        few = self.problem.phase_count <= MAX_PHASES
+        self.require(few, f"needs strides whose product is at most {MAX_PHASES}")
+
+    def channel_steps(self) -> tuple[Steps, Steps, Steps]:
+        """In the weights: the groups, a group's source channels, and its result channels."""
+        problem = self.problem
+        x, y = ((problem.x_channels, 1, 1),), ((problem.y_channels, 0, 1),)
+        groups = ((problem.groups, 0, problem.y_channels),)
+        return (groups, y, x) if problem.direction is Direction.ADJOINT else (groups, x, y)
+
+    def tap_steps(self, kernel: tuple[Taps, ...]) -> tuple[tuple[int, ...], Steps]:
+        """In the weights: the index of a kernel's first element, and its taps."""
+        own = kernel[5 - self.problem.rank :]
+        steps = tuple([(taps.size, axis, taps.step) for axis, taps in enumerate(own, 2)])
+        return (0, 0, *[taps.first for taps in own]), steps
+
+    def check_zero_point(self, program: Program) -> None:
+        """Adds the job that makes sure that the source's zero point is one of its codes."""
+        problem = self.problem
+        if problem.has_source_zero_point:
+            dtype = problem.args[problem.source].dtype
+            add_zero_point_check(program, f"{problem.source}_zero_point", dtype)
+
+    def output(self, epilogue: ProductEpilogue) -> Struct:
+        """The `struct output` whose rows are the result's pixels."""
+        rows = self.problem.channels_last[:-1]
+        return output_struct(epilogue, rows, 1, integer=self.problem.is_integer)
+
+    def epilogue(self, program: Program) -> ProductEpilogue:
+        """The epilogue of the whole result."""
+        self.problem.widen_bias(program)
+        return self.problem.epilogue(program)
+
+    def phase_outputs(self, program: Program) -> Iterator[tuple[Phase, Struct]]:
+        """Each phase, with the `struct output` of its part of the result."""
+        whole = self.epilogue(program)
+        for phase in self.problem.phases.phases:
+            part = whole
+            if phase.step != (1, 1, 1):
+                part = copy(whole)
+                part.operands = [_sliced(operand, phase) for operand in whole.operands]
+            yield phase, self.output(part)
+
+
+def _sliced(tensor: Tensor, phase: Phase) -> Tensor:
+    own = slice(5 - len(tensor.dims), None)
+    strides = tensor.strides
+    offset = sum([i * s for i, s in zip(phase.first[own], strides[2:], strict=True)])
+    dims = tensor.dims[:2] + tuple([w.output for w in phase.windows[own]])
+    steps = strides[:2] + tuple([k * s for k, s in zip(phase.step[own], strides[2:], strict=True)])
+    return Tensor(tensor.at.plus(offset * tensor.dtype.size), strided(dims, tensor.dtype, steps))

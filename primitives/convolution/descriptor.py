@@ -1,0 +1,122 @@
+"""`ConvolutionDesc` and `DeconvolutionDesc`."""
+
+from dataclasses import dataclass
+
+from primdnn.engine import values
+from primdnn.engine.attr import Attr
+from primdnn.engine.descriptor import (
+    Descriptor,
+    parse_optional_tensor,
+    parse_prop_kind,
+    parse_tensor,
+)
+from primdnn.engine.enums import PropKind
+from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
+from primdnn.engine.memory_desc import MemoryDesc
+from primdnn.engine.problem import Problem, check_dims, output_desc
+from primdnn.primitives.convolution.problem import ConvolutionProblem
+from primdnn.primitives.product.problem import result_type
+from primdnn.primitives.window import (
+    Padding,
+    PerAxis,
+    Window,
+    parse_padding,
+    sliding_windows,
+    spatial_dims,
+    transposed_windows,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WindowedDesc(Descriptor):
+    parsers = {
+        "prop_kind": parse_prop_kind,
+        "src": parse_tensor,
+        "weights": parse_tensor,
+        "bias": parse_optional_tensor,
+        "strides": values.integer_or_integers,
+        "padding": parse_padding,
+        "dilation": values.integer_or_integers,
+        "groups": values.integer,
+        "algorithm": values.one_of(("auto", "direct", "winograd")),
+    }
+
+    src: MemoryDesc
+    weights: MemoryDesc
+    bias: MemoryDesc | None = None
+    strides: PerAxis = 1
+    padding: Padding = 0
+    dilation: PerAxis = 1
+    groups: int = 1
+    algorithm: str = "auto"
+    prop_kind: PropKind | str = PropKind.FORWARD_INFERENCE
+
+    def _check_weights(self, expected: str, *, transposed: bool) -> None:
+        spatial_dims("src", self.src)
+        src, weights, groups = self.src.dims, self.weights.dims, self.groups
+        if groups < 1:
+            raise invalid("groups", groups, "it must be at least 1")
+        if len(weights) != len(src) or src[1] != (
+            weights[0] if transposed else weights[1] * groups
+        ):
+            raise InvalidArgumentsError(
+                f"weights has dims {shown(weights)}, but src {shown(src)} with groups="
+                f"{shown(groups)} needs {expected}, with {len(src) - 2} kernel axes"
+            )
+        if weights[0] % groups:
+            raise invalid("groups", groups, f"it must divide axis 0 of weights {shown(weights)}")
+
+    def _problem(self, attr: Attr, windows: tuple[Window, ...], *, transposed: bool) -> Problem:
+        weights, prop_kind = self.weights.dims, PropKind(self.prop_kind)
+        channels = weights[1] * self.groups if transposed else weights[0]
+        dims = (self.src.dims[0], channels, *[w.input if transposed else w.output for w in windows])
+        if self.bias is not None:
+            check_dims("bias", self.bias, (channels,))
+        dtype = result_type(self.src, self.bias, attr) if prop_kind.is_forward else self.src.dtype
+        dst = output_desc("dst", self.dst, dims, dtype)
+        tensors = (self.src, self.weights, self.bias, dst)
+        return ConvolutionProblem(
+            attr, prop_kind, tensors, windows, self.groups, self.algorithm, transposed=transposed
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvolutionDesc(_WindowedDesc):
+    """A convolution over 1 to 3 spatial axes. Weights are (OC, IC/groups, kernel...).
+
+    `algorithm="auto"` may choose Winograd, whose error stays under 2e-5 of the largest output, and
+    which spreads a NaN or an infinity over its tile. `direct` forbids it and `winograd` demands it.
+    """
+
+    kind = "convolution"
+
+    def problem(self, attr: Attr, hint: Problem | None) -> Problem:
+        """Checks the problem as a whole."""
+        self._check_weights("(OC, IC/groups, kernel...)", transposed=False)
+        windows = sliding_windows(
+            self.src.dims[2:], self.weights.dims[2:], self.strides, self.dilation, self.padding
+        )
+        return self._problem(attr, windows, transposed=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeconvolutionDesc(_WindowedDesc):
+    """A transposed convolution. Weights are (IC, OC/groups, kernel...), as in PyTorch and ONNX."""
+
+    kind = "deconvolution"
+    parsers = {**_WindowedDesc.parsers, "output_padding": values.integer_or_integers}
+
+    output_padding: PerAxis = 0
+
+    def problem(self, attr: Attr, hint: Problem | None) -> Problem:
+        """Checks the problem as a whole."""
+        self._check_weights("(IC, OC/groups, kernel...)", transposed=True)
+        windows = transposed_windows(
+            self.src.dims[2:],
+            self.weights.dims[2:],
+            self.strides,
+            self.dilation,
+            self.padding,
+            self.output_padding,
+        )
+        return self._problem(attr, windows, transposed=True)

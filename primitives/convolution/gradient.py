@@ -1,0 +1,175 @@
+"""The gradient of a convolution's weights and bias."""
+
+from math import prod
+
+from primdnn.engine.enums import F32
+from primdnn.engine.implementation import Implementation, Layouts
+from primdnn.engine.layout import ceil_div
+from primdnn.engine.memory_desc import is_contiguous_along
+from primdnn.engine.program import ABSENT, Program, Tensor
+from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
+from primdnn.primitives.product.blocking import ENOUGH_ITEMS, tile_cycles
+from primdnn.primitives.product.gradient import add_split_sum, add_weights_gradient
+from primdnn.primitives.product.image import Image, padded_sizes, stage
+from primdnn.primitives.product.panels import F32_LANE
+from primdnn.primitives.window import Window, as_3d
+
+
+def pointwise(tensor: Tensor, groups: int = 1) -> Image:
+    """Each pixel of an activation, once."""
+    return Image.of(tensor, as_3d([Window(n, n, 1) for n in tensor.dims[2:]]), groups)
+
+
+class GradientImplementation(Implementation[ConvolutionProblem]):
+    """The weights' rows are (tap, x channel), and their columns the channels of y."""
+
+    def require_gradient(self) -> None:
+        """Declines any other direction. Sets `row_axes` and `pixels`."""
+        problem = self.problem
+        self.require(problem.direction is Direction.WEIGHTS, "needs prop_kind backward_weights")
+        self.require(problem.algorithm != "winograd", "algorithm='winograd' excludes it")
+        self.row_axes = (*range(2, problem.rank), 1)
+        self.pixels = problem.images * prod([w.output for w in problem.windows])
+
+    def product_cycles(self) -> float:
+        """The time of the tiles, and of packing y."""
+        problem = self.problem
+        rows, cols = problem.taps * problem.x_channels, problem.y_channels
+        packing = self.pixels * ceil_div(rows, 192) * (4 + cols / 4)
+        return problem.groups * (tile_cycles(self.isa, rows, cols, self.pixels) + packing)
+
+    def plan(self, program: Program) -> None:
+        problem, tensors = self.problem, program.tensors
+        bias = tensors.get("diff_bias")
+        if self.pixels == 0 or tensors["diff_weights"].desc.size == 0:
+            add_split_sum(program, ABSENT, 0, tensors["diff_weights"], self.row_axes, 0)
+        else:
+            x = Image.of(tensors[problem.x], problem.windows, problem.groups)
+            y = pointwise(tensors[problem.y], problem.groups)
+            if self.plan_weights(program, x, y, None if problem.transposed else bias):
+                bias = bias if problem.transposed else None
+        if bias is not None and tensors["diff_dst"].desc.size == 0:
+            add_split_sum(program, ABSENT, 0, bias, (), 0)
+        elif bias is not None:
+            gradient = pointwise(tensors["diff_dst"])
+            add_weights_gradient(program, gradient, gradient, None, column_sums=bias)
+
+    def plan_weights(self, program: Program, x: Image, y: Image, y_sums: Tensor | None) -> bool:
+        """Adds the jobs for the weights, and returns whether they also fill `y_sums`."""
+        raise NotImplementedError
+
+
+class DirectGradient(GradientImplementation):
+    """Reads x where it lies, or from one padded copy."""
+
+    name = "direct"
+
+    def accept(self) -> Layouts:
+        problem, order = self.problem, self.problem.channels_last
+        self.require_gradient()
+        self.stages = (
+            any(w.is_padded for w in problem.windows) or problem.args[problem.x].dtype is not F32
+        )
+        inputs = prod([w.input for w in problem.windows])
+        modest = prod(padded_sizes(problem.windows)) <= 4 * inputs + 64
+        self.require(modest, "needs less padding")
+        return {
+            problem.x: self.contiguous(problem.x, order),
+            problem.y: self.contiguous(problem.y, order),
+            "diff_weights": self.contiguous("diff_weights", (*self.row_axes, 0)),
+        }
+
+    def cycles(self) -> float:
+        problem = self.problem
+        x = problem.args[problem.x]
+        cycles = self.product_cycles() * (
+            1 + 0.7 / max(1, problem.windows[2].output) * (problem.taps > 1)
+        )
+        if self.stages:
+            return cycles + 2000 + x.size * 0.4
+        # Pixels a large power of two apart compete for a few cache sets.
+        return cycles * (1.3 if x.dims[1] * problem.windows[2].stride % 256 == 0 else 1)
+
+    def plan_weights(self, program: Program, x: Image, y: Image, y_sums: Tensor | None) -> bool:
+        if self.stages:
+            spare = 16 if x.channels * x.groups % 64 == 0 else 0
+            x = stage(program, x, F32_LANE, ABSENT, pad=True, spare_lanes=spare)
+        weights = program.tensors["diff_weights"]
+        add_weights_gradient(
+            program, x, y, weights, self.row_axes, column_sums=y_sums, gather=False
+        )
+        return True
+
+
+class Im2colGradient(GradientImplementation):
+    """Each item gathers x into a column buffer, from any layout and float type."""
+
+    name = "gemm"
+
+    def accept(self) -> Layouts:
+        problem = self.problem
+        self.require_gradient()
+        self.layouts = {
+            problem.x: self.plain(problem.x, problem.channels_last),
+            problem.y: self.plain(problem.y, problem.channels_last),
+            "diff_weights": self.plain("diff_weights", (*self.row_axes, 0)),
+        }
+        return self.layouts
+
+    def cycles(self) -> float:
+        problem, layouts = self.problem, self.layouts
+        vectors = is_contiguous_along(layouts[problem.x], 1) and problem.x_channels >= self.isa.vlen
+        each = 4 + problem.x_channels * (0.2 if vectors else 1.5)
+        cycles = (
+            self.pixels * problem.groups * problem.taps * each * ceil_div(problem.y_channels, 128)
+        )
+        if not is_contiguous_along(layouts[problem.y], 1):
+            cycles += layouts[problem.y].size * 3 * ceil_div(problem.taps * problem.x_channels, 192)
+        if not is_contiguous_along(layouts["diff_weights"], 0):
+            cycles += layouts["diff_weights"].size * 3
+        return self.product_cycles() + cycles
+
+    def plan_weights(self, program: Program, x: Image, y: Image, y_sums: Tensor | None) -> bool:
+        weights = program.tensors["diff_weights"]
+        add_weights_gradient(
+            program, x.folded(F32_LANE), y, weights, self.row_axes, column_sums=y_sums
+        )
+        return True
+
+
+class DepthwiseGradient(GradientImplementation):
+    """Vectorised over channels, for groups of one input and one output."""
+
+    name = "depthwise"
+
+    def accept(self) -> Layouts:
+        problem, order = self.problem, self.problem.channels_last
+        self.require_gradient()
+        is_depthwise = problem.groups > 1 and problem.x_channels == problem.y_channels == 1
+        self.require(is_depthwise, "needs groups of one input and one output channel")
+        return {
+            problem.x: self.contiguous(problem.x, order, F32),
+            problem.y: self.contiguous(problem.y, order, F32),
+            "diff_weights": self.plain("diff_weights", (*self.row_axes, 0)),
+        }
+
+    def cycles(self) -> float:
+        return self.pixels * self.problem.taps * 1.5 * ceil_div(self.problem.groups, self.isa.vlen)
+
+    def plan_weights(self, program: Program, x: Image, y: Image, y_sums: Tensor | None) -> bool:
+        channels, block_cols = self.problem.groups, 64
+        lines, blocks = y.pixels // y.windows[2].output, ceil_div(channels, block_cols)
+        splits = max(1, min(ceil_div(ENOUGH_ITEMS, blocks), lines, y.pixels // 64))
+        parts = program.book("partial weights", splits * x.taps * channels, F32)
+        params = {
+            "src": x.struct(),
+            "gradient": y.struct(),
+            "parts": parts,
+            "channels": channels,
+            "block_cols": block_cols,
+            "lines": lines,
+            "splits": splits,
+        }
+        program.add_job("depthwise_gradient", params, items=splits * blocks, cycles=self.cycles())
+        add_split_sum(program, parts, splits, program.tensors["diff_weights"], self.row_axes, 0)
+        return False

@@ -1,0 +1,111 @@
+"""Every direction of convolution and deconvolution, as one of three computations."""
+
+from enum import IntEnum
+from functools import cached_property
+from math import prod
+
+from primdnn.cdefs import lib
+from primdnn.engine.attr import Attr
+from primdnn.engine.copy import add_copy
+from primdnn.engine.enums import PropKind
+from primdnn.engine.layout import dense_strides
+from primdnn.engine.memory_desc import MemoryDesc, channels_last, strided
+from primdnn.engine.program import Program, Tensor
+from primdnn.primitives.convolution.phases import Phases, adjoint_phases, forward_phases
+from primdnn.primitives.product.problem import ProductProblem
+from primdnn.primitives.window import Window, as_3d
+
+
+class Direction(IntEnum):
+    """With y the convolution of x with the weights, what is computed from the other two."""
+
+    FORWARD = lib.CONVOLUTION_FORWARD
+    ADJOINT = lib.CONVOLUTION_ADJOINT
+    WEIGHTS = lib.CONVOLUTION_WEIGHTS
+
+
+class ConvolutionProblem(ProductProblem):
+    """A deconvolution is the adjoint of a convolution with the same weights, so x and y swap.
+
+    `x` and `y` name those arguments. `x_channels` and `y_channels` are per group.
+    """
+
+    def __init__(
+        self,
+        attr: Attr,
+        prop_kind: PropKind,
+        tensors: tuple[MemoryDesc, MemoryDesc, MemoryDesc | None, MemoryDesc],
+        windows: tuple[Window, ...],
+        groups: int,
+        algorithm: str,
+        *,
+        transposed: bool,
+    ) -> None:
+        super().__init__(attr, prop_kind, *tensors)
+        weights = tensors[1].dims
+        self.rank = len(weights)
+        self.windows = as_3d(windows)
+        # With no channels at all, any number of groups is the same.
+        self.groups = groups if weights[0] or weights[1] else 1
+        self.algorithm = algorithm
+        self.transposed = transposed
+        self.images = tensors[0].dims[0]
+        self.x_channels, self.y_channels = weights[1], weights[0] // groups
+        self.taps = prod(weights[2:])
+        self.channels_last = channels_last(self.rank)
+
+        if self.is_weights_gradient:
+            self.direction = Direction.WEIGHTS
+            self.x, self.y = ("diff_dst", "src") if transposed else ("src", "diff_dst")
+        elif prop_kind.is_forward != transposed:
+            self.direction, self.x, self.y = Direction.FORWARD, self.source, self.result
+        else:
+            self.direction, self.x, self.y = Direction.ADJOINT, self.result, self.source
+
+        is_adjoint = self.direction is Direction.ADJOINT
+        # The channels of a group that are summed over, and that are produced.
+        self.source_channels = self.y_channels if is_adjoint else self.x_channels
+        self.result_channels = self.x_channels if is_adjoint else self.y_channels
+        if self.value_axes or self.is_integer:
+            by_channel = {0: 1}
+            if is_adjoint:
+                by_channel = {0: 1, 1: 1} if self.y_channels == 1 else {1: 1}
+            self.result_axes = {
+                self.source: {0: 0},
+                f"{self.source}_zero_point": {},
+                "weights": by_channel,
+                "weights_zero_point": by_channel,
+            }
+            self.check_quantization(self.taps * self.source_channels)
+
+    @cached_property
+    def phases(self) -> Phases:
+        """The result as plain forward convolutions of the source."""
+        split = adjoint_phases if self.direction is Direction.ADJOINT else forward_phases
+        return split(self.windows)
+
+    @property
+    def phase_count(self) -> int:
+        """How many there are at most, whatever the size of the image."""
+        is_adjoint = self.direction is Direction.ADJOINT
+        return prod([w.stride for w in self.windows]) if is_adjoint else 1
+
+    def value(self, program: Program, name: str) -> Tensor | None:
+        """The adjoint's channels are (group, weights axis 1), so its values are laid out anew."""
+        axes = self.value_axes.get(name)
+        is_grouped_adjoint = self.direction is Direction.ADJOINT and self.groups > 1
+        if not axes or not is_grouped_adjoint or not name.startswith("weights"):
+            return super().value(program, name)
+        given, dims = program.tensors[name], (self.groups, self.x_channels)
+        sizes = [self.args["weights"].dims[axis] for axis in axes]
+        steps = dict(zip(axes, dense_strides(sizes), strict=True))
+        spread = program.book_dense(name, dims, given.dtype)
+        by_group = strided(dims, given.dtype, (steps.get(0, 0), steps.get(1, 0)))
+        add_copy(program, Tensor(given.at, by_group), spread)
+        return self.spread_bias(Tensor(spread.at, spread.desc.reshape((-1,))))
+
+    def spread_bias(self, bias: Tensor) -> Tensor:
+        """Along the channels."""
+        dims = self.args[self.result].dims
+        strides = (0, bias.strides[0]) + (0,) * (self.rank - 2)
+        return Tensor(bias.at, strided(dims, bias.dtype, strides))

@@ -1,0 +1,163 @@
+"""Winograd's minimal filtering, for 3 x 3 taps on the last two axes."""
+
+from typing import ClassVar
+
+from primdnn.cdefs import lib
+from primdnn.engine.enums import F32
+from primdnn.engine.implementation import Layouts
+from primdnn.engine.layout import ceil_div, round_up
+from primdnn.engine.memory_desc import Packing, packed
+from primdnn.engine.packing import FORMATS, PackedFormat
+from primdnn.engine.program import Program, Tensor
+from primdnn.primitives.convolution.base import ActivationImplementation
+from primdnn.primitives.convolution.problem import Direction
+from primdnn.primitives.product.blocking import (
+    Blocking,
+    even_block,
+    tile_cycles,
+    with_weights,
+)
+from primdnn.primitives.product.image import Image
+from primdnn.primitives.product.panels import packing_isa
+from primdnn.primitives.window import Window, as_5d
+
+FORMAT, VERSION = "winograd", 1
+# The transforms amplify rounding errors, so sums are blocked more finely than elsewhere.
+BLOCK_DEPTH = 256
+
+
+class Winograd(ActivationImplementation):
+    """F(m x m, 3 x 3): (m + 2)^2 multiplications for m^2 outputs, where direct takes 9 m^2.
+
+    A dilated problem is one of dilation 1 on each phase of the image. Depth taps join the sum.
+    """
+
+    m: ClassVar[int]
+
+    def accept(self) -> Layouts:
+        problem, isa = self.problem, self.isa
+        self.require_activation(is_winograd=True)
+        d, h, w = problem.windows
+        self.require(h.kernel == w.kernel == 3, "needs 3 x 3 taps on the last two axes")
+        self.require(d.stride == h.stride == w.stride == 1, "needs strides of 1")
+        self.require(problem.groups == 1, "needs one group")
+        self.require(not problem.is_integer, "needs float types")
+        self.require(problem.source_channels > 0, "needs channels to sum over")
+        self.points = (self.m + 2) ** 2
+        cols = round_up(problem.result_channels, isa.vlen)
+        self.nbytes = 4 * self.points * d.kernel * problem.source_channels * cols
+        key = (self.m, isa.vlen, isa.tile_cols, problem.direction is Direction.ADJOINT)
+        return {
+            "weights": packed(problem.args["weights"], Packing(FORMAT, VERSION, key, self.nbytes)),
+            problem.source: self.contiguous(problem.source, problem.channels_last, F32),
+            problem.result: self.contiguous(problem.result, problem.channels_last),
+        }
+
+    def _tiles(self, w: Window) -> int:
+        whole, rest = divmod(w.output, self.m * w.dilation)
+        return whole * w.dilation + min(rest, w.dilation)
+
+    def _rows(self) -> int:
+        d, h, w = self.problem.phases.phases[0].windows
+        return self.problem.images * d.output * self._tiles(h) * self._tiles(w)
+
+    def cycles(self) -> float:
+        problem, isa, rows = self.problem, self.isa, self._rows()
+        depth_taps = problem.windows[0].kernel
+        channels, cols = problem.source_channels, problem.result_channels
+        products = self.points * tile_cycles(isa, rows, cols, channels, depth_taps)
+        vectors = depth_taps * ceil_div(channels, isa.vlen) + ceil_div(cols, isa.vlen)
+        transforms = rows * (150 + vectors * self.points * 5)
+        return with_weights(1.08 * products, self.nbytes) + transforms + 3000
+
+    def plan(self, program: Program) -> None:
+        problem, isa, rows = self.problem, self.isa, self._rows()
+        src = Image.of(program.tensors[problem.source], problem.phases.phases[0].windows)
+        cols = problem.result_channels
+        row_stride = src.windows[0].kernel * round_up(src.channels, isa.vlen)
+        if row_stride % 256 == 0:
+            row_stride += 16
+        blocking, is_fused = self._blocking(rows, cols, row_stride)
+        block_rows = blocking.block_rows(isa)
+        # An odd number of cache lines spreads the points over the cache's sets.
+        point_stride = (ceil_div((block_rows if is_fused else rows) * row_stride, 16) | 1) * 16
+        pass_cols = min(blocking.block_cols, T.get("pass", lib.MAX_PASS_COLS))
+        products = self.points * (block_rows * pass_cols + 32)
+        input_rows = ceil_div(256, row_stride)
+        params = {
+            "src": src.struct(),
+            "weights": program.ref("weights"),
+            "m": self.m,
+            "tiles_high": self._tiles(src.windows[1]),
+            "tiles_wide": self._tiles(src.windows[2]),
+            "point_stride": point_stride,
+            "row_stride": row_stride,
+            "input_rows": input_rows,
+            "block_depth": even_block(src.channels, BLOCK_DEPTH, 16),
+            "pass_cols": pass_cols,
+            "blocking": blocking,
+            "inputs": program.book("inputs", self.points * point_stride, F32, per_thread=is_fused),
+            "products": program.book("products", products, F32, per_thread=True),
+            "output": self.output(self.epilogue(program)),
+        }
+        if not is_fused:
+            cycles = rows * row_stride * self.points / 2
+            program.add_job(
+                "winograd_inputs", params, items=ceil_div(rows, input_rows), cycles=cycles
+            )
+        program.add_job("winograd", params, items=blocking.items, cycles=self.cycles())
+
+    def _blocking(self, rows: int, cols: int, row_stride: int) -> tuple[Blocking, bool]:
+        """Also says whether each item transforms its own inputs, which then stay in its cache."""
+        isa = self.isa
+        tiles, all_cols = ceil_div(rows, isa.tile_rows), round_up(cols, isa.tile_cols)
+        block_tiles = T.get("tiles", 4)
+        if T.get("fused", tiles >= 8 * block_tiles):
+            return Blocking(rows, cols, ceil_div(tiles, block_tiles), all_cols, False), True
+        row_blocks = ceil_div(tiles, T.get("tiles", 9))
+        return Blocking(
+            rows, cols, row_blocks, max(isa.tile_cols, T.get("cols", 16)), T.get("rf", True)
+        ), False
+
+
+T: dict = {}
+
+
+class WinogradF43(Winograd):
+    """A quarter of the multiplications, and four times the weights."""
+
+    name = "winograd_f43"
+    m = 4
+
+
+class WinogradF23(Winograd):
+    """Four ninths of the multiplications, for images too small to repay the larger weights."""
+
+    name = "winograd_f23"
+    m = 2
+
+
+def _pack(program: Program, plain: Tensor, dst: Tensor) -> None:
+    assert dst.desc.packing is not None
+    m, vlen, tile_cols, is_adjoint = dst.desc.packing.params
+    cols, channels, *kernel = as_5d(plain.dims, 1)
+    strides, at = as_5d(plain.strides), plain.at
+    if is_adjoint:
+        last = sum([(size - 1) * stride for size, stride in zip(kernel, strides[2:], strict=True)])
+        cols, channels, at = channels, cols, at.plus(last * plain.dtype.size)
+        strides = (strides[1], strides[0], *[-stride for stride in strides[2:]])
+    params = {
+        "src": at,
+        "dst": dst.at,
+        "type": plain.dtype.code,
+        "m": m,
+        "cols": cols,
+        "channels": channels,
+        "depth_taps": kernel[0],
+        "strides": strides,
+    }
+    isa, cycles = packing_isa(program, vlen, tile_cols), dst.desc.nbytes / 4
+    program.add_job("winograd_weights", params, items=ceil_div(cols, vlen), cycles=cycles, isa=isa)
+
+
+FORMATS[FORMAT] = PackedFormat(VERSION, _pack)

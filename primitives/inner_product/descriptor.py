@@ -1,0 +1,69 @@
+"""`InnerProductDesc`, and its problem."""
+
+from dataclasses import dataclass
+from math import prod
+
+from primdnn.engine.attr import Attr
+from primdnn.engine.descriptor import (
+    Descriptor,
+    parse_optional_tensor,
+    parse_prop_kind,
+    parse_tensor,
+)
+from primdnn.engine.enums import PropKind
+from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, shown
+from primdnn.engine.memory_desc import MemoryDesc
+from primdnn.engine.problem import Problem, check_dims, output_desc
+from primdnn.primitives.product.matrices import Shape
+from primdnn.primitives.product.problem import ProductProblem, result_type
+
+
+@dataclass(frozen=True, kw_only=True)
+class InnerProductDesc(Descriptor):
+    """A fully connected layer: `src` (N, IC, spatial...) and `weights` (OC, IC, spatial...)."""
+
+    kind = "inner_product"
+    parsers = {
+        "prop_kind": parse_prop_kind,
+        "src": parse_tensor,
+        "weights": parse_tensor,
+        "bias": parse_optional_tensor,
+    }
+
+    src: MemoryDesc
+    weights: MemoryDesc
+    bias: MemoryDesc | None = None
+    prop_kind: PropKind | str = PropKind.FORWARD_INFERENCE
+
+    def problem(self, attr: Attr, hint: Problem | None) -> Problem:
+        """Checks the problem as a whole."""
+        return InnerProductProblem(self, attr)
+
+
+class InnerProductProblem(ProductProblem):
+    """`features` are the axes after the first. `shape` is the product that gives an activation."""
+
+    def __init__(self, desc: InnerProductDesc, attr: Attr) -> None:
+        src, weights, prop_kind = desc.src.dims, desc.weights.dims, PropKind(desc.prop_kind)
+        if not 2 <= len(src) <= 5 or src[1:] != weights[1:]:
+            raise InvalidArgumentsError(
+                f"src has dims {shown(src)} and weights {shown(weights)}, but they must be "
+                "(N, IC, spatial...) and (OC, IC, spatial...), with up to 3 spatial axes"
+            )
+        if desc.bias is not None:
+            check_dims("bias", desc.bias, weights[:1])
+        self.is_forward = prop_kind.is_forward
+        dtype = result_type(desc.src, desc.bias, attr) if self.is_forward else desc.src.dtype
+        dst = output_desc("dst", desc.dst, (src[0], weights[0]), dtype)
+        super().__init__(attr, prop_kind, desc.src, desc.weights, desc.bias, dst)
+
+        self.features = src[1:]
+        sizes = (prod(self.features), weights[0])
+        self.shape = Shape((), src[0], *(sizes if self.is_forward else sizes[::-1]))
+        if not self.is_forward and (
+            attr.scales or attr.zero_points or attr.post_ops or self.is_integer
+        ):
+            raise UnimplementedError("a backward inner product needs float types and no attributes")
+        self.result_axes = {"src": {0: 0}, "src_zero_point": {0: 0}}
+        self.result_axes |= {"weights": {0: 1}, "weights_zero_point": {0: 1}}
+        self.check_quantization(self.shape.depth)

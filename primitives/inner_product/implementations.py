@@ -1,0 +1,150 @@
+"""Inner product's implementations, which see each tensor as a matrix."""
+
+from math import prod
+
+from primdnn.engine.enums import F32, DataType
+from primdnn.engine.implementation import Implementation, Layouts, Reference
+from primdnn.engine.layout import reshaped_strides
+from primdnn.engine.memory_desc import MemoryDesc, is_contiguous_along, strided
+from primdnn.engine.program import ABSENT, Program, Tensor
+from primdnn.primitives.inner_product.descriptor import InnerProductProblem
+from primdnn.primitives.product.gradient import add_split_sum, add_weights_gradient
+from primdnn.primitives.product.image import ONE_PIXEL, Image
+from primdnn.primitives.product.matrices import (
+    GEMV_ROWS,
+    add_gemv,
+    add_packed_product,
+    gemv_cycles,
+    packed_cycles,
+)
+from primdnn.primitives.product.output import Struct, output_struct
+from primdnn.primitives.product.panels import Matrices, lane_for, panel_layout
+from primdnn.primitives.product.problem import ProductEpilogue
+from primdnn.primitives.product.reference import add_channel_sums, add_contraction
+
+
+def _flattened(desc: MemoryDesc) -> MemoryDesc | None:
+    dims = (desc.dims[0], prod(desc.dims[1:]))
+    strides = None if desc.strides is None else reshaped_strides(desc.dims, desc.strides, dims)
+    return None if strides is None else strided(dims, desc.dtype, strides)
+
+
+def _matrix(program: Program, name: str) -> Tensor:
+    desc = _flattened(program.tensors[name].desc)
+    assert desc is not None
+    return Tensor(program.ref(name), desc)
+
+
+class _InnerProduct(Implementation[InnerProductProblem]):
+    def as_matrix(self, name: str, dtype: DataType | None = None) -> Layouts:
+        flat = _flattened(self.problem.args[name])
+        if flat is not None and is_contiguous_along(flat, 1) and dtype in (None, flat.dtype):
+            return {name: self.problem.args[name]}
+        return {name: self.dense(name, dtype=dtype)}
+
+    def activations(self, source_type: DataType | None = None) -> Layouts:
+        problem = self.problem
+        self.require(not problem.is_weights_gradient, "needs an activation as result")
+        return self.as_matrix(problem.source, source_type) | self.as_matrix(problem.result)
+
+    def output(self, program: Program) -> Struct:
+        problem = self.problem
+        if not problem.is_forward:
+            return output_struct(ProductEpilogue(_matrix(program, problem.result)), (0,), 1)
+        problem.widen_bias(program)
+        return output_struct(problem.epilogue(program), (0,), 1, integer=problem.is_integer)
+
+
+class PackedInnerProduct(_InnerProduct):
+    """The register tile, on weights that are packed beforehand or on each run."""
+
+    name = "gemm"
+
+    def accept(self) -> Layouts:
+        problem, layouts = self.problem, self.activations()
+        weights = problem.args["weights"]
+        self.lane = lane_for(self.isa, problem.args[problem.source].dtype, weights.dtype)
+        steps = tuple([(size, axis, 1) for axis, size in enumerate(weights.dims)])
+        k, n = (steps[1:], steps[:1]) if problem.is_forward else (steps[:1], steps[1:])
+        matrices = Matrices((0,) * len(steps), (), k, n, problem.shape.depth)
+        self.weights = panel_layout(weights, self.isa, self.lane, [matrices])
+        return layouts | {"weights": self.weights}
+
+    def cycles(self) -> float:
+        return packed_cycles(self.isa, self.problem.shape, self.lane, self.weights.nbytes)
+
+    def plan(self, program: Program) -> None:
+        src = _matrix(program, self.problem.source)
+        add_packed_product(program, self.problem.shape, src, (), self.lane, self.output(program))
+
+
+class GemvInnerProduct(_InnerProduct):
+    """A small batch, on plain weights that are read once and never packed."""
+
+    name = "gemv"
+
+    def accept(self) -> Layouts:
+        problem, layouts = self.problem, self.activations(F32)
+        self.require(problem.shape.rows <= GEMV_ROWS, f"needs a batch of at most {GEMV_ROWS}")
+        self.require(not problem.is_integer, "needs float types")
+        flat = _flattened(problem.args["weights"])
+        is_plain = flat is not None and (
+            is_contiguous_along(flat, 0) or is_contiguous_along(flat, 1)
+        )
+        self.require(is_plain, "needs plain weights with contiguous rows or columns")
+        return layouts | {"weights": problem.args["weights"]}
+
+    def cycles(self) -> float:
+        return gemv_cycles(self.isa, self.problem.shape, self.problem.args["weights"].nbytes)
+
+    def plan(self, program: Program) -> None:
+        problem, weights = self.problem, _matrix(program, "weights")
+        if problem.is_forward:
+            weights = Tensor(weights.at, weights.desc.permute((1, 0)))
+        src = _matrix(program, problem.source)
+        add_gemv(program, problem.shape, src, weights, self.output(program))
+
+
+class InnerProductGradient(_InnerProduct):
+    """`diff_dst`, transposed, times `src`."""
+
+    name = "gemm"
+
+    def accept(self) -> Layouts:
+        self.require(self.problem.is_weights_gradient, "needs prop_kind backward_weights")
+        return self.as_matrix("src") | self.as_matrix("diff_dst") | self.as_matrix("diff_weights")
+
+    def plan(self, program: Program) -> None:
+        src, gradient = (Image.of(_matrix(program, n), ONE_PIXEL) for n in ("src", "diff_dst"))
+        weights, bias = _matrix(program, "diff_weights"), program.tensors.get("diff_bias")
+        if src.images and src.channels:
+            add_weights_gradient(program, gradient, src, weights, (0,), 1)
+        else:
+            add_split_sum(program, ABSENT, 0, weights, (0,), 1)
+        if bias is not None and src.images:
+            add_weights_gradient(program, gradient, gradient, None, column_sums=bias)
+        elif bias is not None:
+            add_split_sum(program, ABSENT, 0, bias, (), 0)
+
+
+class ReferenceInnerProduct(Reference[InnerProductProblem]):
+    """One sum at a time, in double precision."""
+
+    def plan(self, program: Program) -> None:
+        problem, tensors = self.problem, program.tensors
+        none = (0,) * len(problem.features)
+        names = ("diff_dst", "src") if problem.is_weights_gradient else (problem.source, "weights")
+        first, second = (tensors[name] for name in names)
+        a, b = first.strides, second.strides
+        if problem.is_forward:
+            reduced, factors = (
+                problem.features,
+                [(first, (a[0], 0), a[1:]), (second, (0, b[0]), b[1:])],
+            )
+        else:
+            kept = int(problem.is_weights_gradient)
+            reduced = second.dims[:1]
+            factors = [(first, (a[kept], *none), (a[1 - kept],)), (second, (0, *b[1:]), b[:1])]
+        add_contraction(program, problem.epilogue(program), reduced, factors)
+        if "diff_bias" in tensors:
+            add_channel_sums(program, first, tensors["diff_bias"])

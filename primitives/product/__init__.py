@@ -1,0 +1,1 @@
+"""What convolution, matmul and inner product share: packed weights and the GEMM planner."""

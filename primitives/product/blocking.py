@@ -1,0 +1,92 @@
+"""Cuts a matrix product into items, and estimates its time. No thread count enters."""
+
+from typing import NamedTuple
+
+from primdnn.engine.isa import Isa
+from primdnn.engine.layout import ceil_div
+
+# Enough to keep 64 cores busy, unless that would make an item shorter than MIN_ITEM_CYCLES.
+ENOUGH_ITEMS = 64
+MIN_ITEM_CYCLES = 12_000
+# Lanes of the reduction that one pass of the tile takes. It also bounds the rounding error.
+BLOCK_DEPTH = 512
+# In a whole network, weights come from memory at about this rate on each thread.
+WEIGHT_BYTES_PER_CYCLE = 4.5
+
+
+class Blocking(NamedTuple):
+    """C's `struct blocking`."""
+
+    rows: int
+    cols: int
+    row_blocks: int
+    block_cols: int
+    rows_fastest: bool
+
+    @property
+    def items(self) -> int:
+        """The blocks of one matrix."""
+        return self.row_blocks * ceil_div(self.cols, self.block_cols)
+
+    def block_rows(self, isa: Isa) -> int:
+        """The most rows that a block has."""
+        return ceil_div(ceil_div(self.rows, isa.tile_rows), self.row_blocks) * isa.tile_rows
+
+
+def even_block(total: int, most: int, multiple: int = 1) -> int:
+    """The size of the fewest equal blocks of at most `most`, in multiples that divide `most`."""
+    if total <= most:
+        return total
+    return ceil_div(ceil_div(total, ceil_div(total, most)), multiple) * multiple
+
+
+def cut(
+    isa: Isa,
+    rows: int,
+    cols: int,
+    depth: int,
+    batches: int,
+    *,
+    rows_fastest: bool,
+    keep_wide: bool = False,
+) -> Blocking:
+    """Blocks that stay in L2, made smaller until there are enough of them.
+
+    Each thread takes a run of items. `rows_fastest` makes that a run of columns, so that it reads
+    only its share of the weights. `keep_wide` is for rows that each item must copy first.
+    """
+    tiles, panels = ceil_div(rows, isa.tile_rows), ceil_div(cols, isa.tile_cols)
+    block_tiles = even_block(tiles, (192 if rows_fastest else 96) // isa.tile_rows)
+    block_panels = even_block(panels, 256 // isa.tile_cols)
+    tile_cycles = 40 + depth * isa.tile_rows * isa.tile_cols / isa.vlen / 2
+    while (
+        batches * ceil_div(tiles, block_tiles) * ceil_div(panels, block_panels) < ENOUGH_ITEMS
+        and block_tiles * block_panels * tile_cycles >= 2 * MIN_ITEM_CYCLES
+    ):
+        wide_enough = block_panels > (64 // isa.tile_cols if keep_wide else 1)
+        if wide_enough and ((rows_fastest and not keep_wide) or block_tiles <= 8):
+            block_panels = ceil_div(block_panels, 2)
+        elif block_tiles > 2:
+            block_tiles = ceil_div(block_tiles, 2)
+        else:
+            break
+    row_blocks = ceil_div(tiles, block_tiles)
+    return Blocking(rows, cols, row_blocks, block_panels * isa.tile_cols, rows_fastest)
+
+
+def tile_cycles(isa: Isa, rows: int, cols: int, depth: int, taps: int = 1) -> float:
+    """The time that the tiles take, at two multiplications a cycle with a latency of four."""
+    if rows == 0:
+        return 0
+    tiles = ceil_div(rows, isa.tile_rows)
+    height, widest = rows / tiles, isa.tile_cols // isa.vlen
+    panels, rest = divmod(ceil_div(cols, isa.vlen), widest)
+    step = panels * max(4, height * widest / 2) + (max(4, height * rest / 2) if rest else 0)
+    overhead = (panels + bool(rest)) * (4 * taps + 25 * ceil_div(taps * depth + 1, BLOCK_DEPTH))
+    return tiles * (taps * depth * step + overhead)
+
+
+def with_weights(cycles: float, nbytes: int) -> float:
+    """The time of arithmetic during which weights are fetched."""
+    fetch = nbytes / WEIGHT_BYTES_PER_CYCLE
+    return max(cycles, fetch) + 0.2 * min(cycles, fetch)

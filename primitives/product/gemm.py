@@ -1,0 +1,88 @@
+"""Plans the product of an image's windows with packed weights."""
+
+from math import prod
+from typing import NamedTuple
+
+from primdnn.cdefs import lib
+from primdnn.engine.enums import F32
+from primdnn.engine.layout import Dims
+from primdnn.engine.program import Program, Ref
+from primdnn.primitives.product.blocking import BLOCK_DEPTH, cut, even_block, tile_cycles
+from primdnn.primitives.product.image import Image
+from primdnn.primitives.product.output import Struct, corrects_rows
+from primdnn.primitives.product.panels import Lane
+
+
+class Batch(NamedTuple):
+    """Matrices that are multiplied alike. Each moves the result on by `rows` and `cols`."""
+
+    dims: Dims
+    src_strides: Dims
+    weights_strides: Dims
+    rows: int = 0
+    cols: int = 0
+
+
+def add_gemm(
+    program: Program,
+    src: Image,
+    weights: Ref,
+    cols: int,
+    batch: Batch,
+    output: Struct,
+    *,
+    lane: Lane,
+    shift: int,
+    gather: bool,
+) -> None:
+    """With `gather`, items copy their rows to a column buffer; else `src` must hold lanes."""
+    isa, rows, batches = program.isa, src.pixels, prod(batch.dims)
+    src = src.folded(lane)
+    taps, depth = src.taps, lane.count(src.channels)
+    if taps * depth == 0:
+        taps = depth = 0
+    block_depth = even_block(depth, BLOCK_DEPTH, 16)
+    block_taps = even_block(taps, max(1, min(BLOCK_DEPTH // max(depth, 1), lib.MAX_BLOCK_TAPS)))
+    source_lanes = src.images * prod([w.input for w in src.windows]) * depth
+    blocking = cut(
+        isa,
+        rows,
+        cols,
+        taps * depth,
+        batches,
+        rows_fastest=taps * depth * cols > min(source_lanes, rows * taps * depth),
+        keep_wide=gather,
+    )
+    block_rows, padded = blocking.block_rows(isa), taps > 0 and src.is_padded
+    is_blocked = block_taps * block_depth < taps * depth
+    sums = block_rows * (blocking.block_cols if is_blocked else isa.tile_cols)
+    params = {
+        "src": src.struct(),
+        "weights": weights,
+        "lane": lane.code,
+        "shift": shift,
+        "padded": padded,
+        "corrects_rows": corrects_rows(output),
+        "taps": taps,
+        "depth": depth,
+        "block_taps": block_taps,
+        "block_depth": block_depth,
+        "blocking": blocking,
+        "batch_rank": len(batch.dims),
+        "batch_dims": batch.dims,
+        "batch_src": batch.src_strides,
+        "batch_weights": batch.weights_strides,
+        "batch_rows": batch.rows,
+        "batch_cols": batch.cols,
+        "sums": program.book("sums", sums, F32, per_thread=True),
+        "output": output,
+    }
+    if gather:
+        count = block_rows * (block_taps * block_depth + 32)
+        params["columns"] = program.book("columns", count, F32, per_thread=True)
+        params["table"] = program.book("row table", 8 * block_rows, per_thread=True)
+    elif padded:
+        params["padding"] = program.book("padding", block_depth, F32, per_thread=True)
+        params["table"] = program.book("row table", 8 * block_rows * block_taps, per_thread=True)
+    cycles = batches * tile_cycles(isa, rows, cols, depth, taps)
+    program.add_job(f"gemm_{lane.suffix}", params, items=batches * blocking.items, cycles=cycles)

@@ -1,0 +1,134 @@
+"""A source seen through windows, and its staging into lanes."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+from primdnn.engine.enums import F32, U8, DataType
+from primdnn.engine.layout import Dims, ceil_div
+from primdnn.engine.program import Fault, Program, Ref, Tensor
+from primdnn.primitives.product.panels import Lane
+from primdnn.primitives.window import Window, as_5d
+
+ONE_PIXEL = (Window(1, 1, 1),) * 3
+STAGE_BLOCK_LANES = 8192
+
+
+class Image(NamedTuple):
+    """C's `struct image`. `channels` are per group, and strides count bytes."""
+
+    at: Ref
+    dtype: DataType
+    channels: int
+    strides: Dims
+    windows: tuple[Window, ...]
+    images: int
+    groups: int
+    group_stride: int
+
+    @classmethod
+    def of(cls, tensor: Tensor, windows: Sequence[Window], groups: int = 1) -> "Image":
+        """An activation with dims (N, C, spatial...), under three windows."""
+        size, channels = tensor.dtype.size, tensor.dims[1] // groups
+        n, c, *spatial = as_5d(tensor.strides)
+        c = c if tensor.dims[1] > 1 else 1
+        strides = tuple([stride * size for stride in (n, c, *spatial)])
+        return cls(
+            tensor.at,
+            tensor.dtype,
+            channels,
+            strides,
+            tuple(windows),
+            tensor.dims[0],
+            groups,
+            channels * c * size,
+        )
+
+    @property
+    def pixels(self) -> int:
+        """The output pixels of all the images."""
+        return self.images * prod([w.output for w in self.windows])
+
+    @property
+    def taps(self) -> int:
+        """The taps of a window."""
+        return prod([w.kernel for w in self.windows])
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether any tap falls outside the image."""
+        return any([w.is_padded for w in self.windows])
+
+    def folded(self, lane: Lane) -> "Image":
+        """With each line of a window as one tap, if its elements follow each other in memory."""
+        *outer, w = self.windows
+        gapless = self.strides[4] == self.channels * self.strides[1]
+        if w.kernel == 1 or w.dilation > 1 or w.is_padded or not gapless:
+            return self
+        if self.channels % lane.elements:
+            return self
+        return self._replace(
+            channels=self.channels * w.kernel, windows=(*outer, w._replace(kernel=1))
+        )
+
+    def struct(self) -> tuple[Any, ...]:
+        """C's `struct image`."""
+        return (self.at, self.dtype.code, self.channels, self.strides, self.windows)
+
+
+def padded_sizes(windows: Sequence[Window]) -> Dims:
+    """The part of each axis that the windows cover, padding included."""
+    return tuple([(w.output - 1) * w.stride + w.extent for w in windows])
+
+
+def stage(
+    program: Program, src: Image, lane: Lane, zero_point: Ref, *, pad: bool, spare_lanes: int = 0
+) -> Image:
+    """Copies a source into shared scratch as lanes, with its padding if `pad`.
+
+    `spare_lanes` are left after each pixel.
+    """
+    windows = src.windows
+    sizes = padded_sizes(windows) if pad else tuple([w.input for w in windows])
+    depth = lane.count(src.channels)
+    pixel_lanes = src.groups * depth + spare_lanes
+    lines = src.images * sizes[0] * sizes[1]
+    at = program.book("staged source", lines * sizes[2] * pixel_lanes, F32)
+    copied = [
+        Window(w.input, n, 1, before=w.before * pad) for w, n in zip(windows, sizes, strict=True)
+    ]
+    block = max(1, STAGE_BLOCK_LANES // max(1, pixel_lanes))
+    params = {
+        "src": src._replace(windows=tuple(copied)).struct(),
+        "dst": at,
+        "zero_point": zero_point,
+        "lane": lane.code,
+        "groups": src.groups,
+        "depth": depth,
+        "block_pixels": block,
+        "pixel_lanes": pixel_lanes,
+    }
+    cycles = lines * sizes[2] * pixel_lanes / 2
+    program.add_job("stage", params, items=lines * ceil_div(sizes[2], block), cycles=cycles)
+
+    if pad:
+        windows = tuple(
+            [w._replace(input=n, before=0) for w, n in zip(windows, sizes, strict=True)]
+        )
+    x = 4 * pixel_lanes
+    strides = (x * prod(sizes), 4 // lane.elements, x * sizes[1] * sizes[2], x * sizes[2], x)
+    dtype = lane.native or src.dtype
+    channels = depth * lane.elements
+    return Image(at, dtype, channels, strides, windows, src.images, src.groups, 4 * depth)
+
+
+def add_zero_point_check(program: Program, name: str, dtype: DataType) -> None:
+    """Padding is stored as the zero point, so that must be a code of the source's type."""
+    low = 0 if dtype is U8 else -128
+
+    def describe(fault: Fault) -> str:
+        return f"{name} is {fault.item}, but it must be a code of {dtype}: {low} to {low + 255}"
+
+    program.describe_fault = describe
+    params = {"zero_point": program.ref(name), "low": low, "high": low + 255}
+    program.add_job("check_zero_point", params, items=1, cycles=0)

@@ -1,0 +1,98 @@
+"""Plans the product of plain matrices, for matmul and inner product."""
+
+from math import prod
+from typing import NamedTuple
+
+from primdnn.engine.enums import F32
+from primdnn.engine.isa import Isa
+from primdnn.engine.layout import Dims, ceil_div, round_up
+from primdnn.engine.program import Program, Tensor
+from primdnn.primitives.product.blocking import even_block, tile_cycles, with_weights
+from primdnn.primitives.product.gemm import Batch, add_gemm
+from primdnn.primitives.product.image import ONE_PIXEL, Image
+from primdnn.primitives.product.output import Struct
+from primdnn.primitives.product.panels import Lane
+
+# Up to this many rows, reading plain weights once beats packing them.
+GEMV_ROWS = 8
+
+
+class Shape(NamedTuple):
+    """A batch of (rows x depth) by (depth x cols)."""
+
+    batch: Dims
+    rows: int
+    depth: int
+    cols: int
+
+
+def packed_cycles(isa: Isa, shape: Shape, lane: Lane, weights_bytes: int) -> float:
+    """The time of `add_packed_product`."""
+    cycles = prod(shape.batch) * tile_cycles(isa, shape.rows, shape.cols, lane.count(shape.depth))
+    return with_weights(cycles, weights_bytes)
+
+
+def add_packed_product(
+    program: Program,
+    shape: Shape,
+    src: Tensor,
+    weights_strides: Dims,
+    lane: Lane,
+    output: Struct,
+) -> None:
+    """`src` is (batch..., rows, depth). `weights_strides` are the batch's, in packed bytes."""
+    *batch_strides, row_stride, step = (stride * src.dtype.size for stride in src.strides)
+    step = step if shape.depth > 1 else src.dtype.size
+    image = Image(
+        src.at, src.dtype, shape.depth, (row_stride, step, 0, 0, 0), ONE_PIXEL, shape.rows, 1, 0
+    )
+    holds_lanes = src.dtype is lane.native and shape.depth % lane.elements == 0
+    add_gemm(
+        program,
+        image,
+        program.ref("weights"),
+        shape.cols,
+        Batch(shape.batch, tuple(batch_strides), weights_strides, rows=shape.rows),
+        output,
+        lane=lane,
+        shift=lane.shift(src.dtype),
+        gather=not holds_lanes or step != src.dtype.size,
+    )
+
+
+def gemv_cycles(isa: Isa, shape: Shape, weights_bytes: int) -> float:
+    """The time of `add_gemv`."""
+    vectors = prod(shape.batch) * shape.rows * shape.depth * ceil_div(shape.cols, isa.vlen)
+    return with_weights(0.8 * vectors, weights_bytes)
+
+
+def add_gemv(program: Program, shape: Shape, src: Tensor, weights: Tensor, output: Struct) -> None:
+    """`src` is f32 with contiguous rows. `weights` has contiguous rows or columns."""
+    *batch_weights, k_stride, n_stride = weights.strides
+    by_rows = n_stride == 1 or (shape.cols == 1 and k_stride != 1)
+    # Each item's sums stay in L1, and it reads the weights in runs that are as long as they can be.
+    most = min(1024, round_up(4096 // shape.rows, 64)) if by_rows else 16
+    block_cols = even_block(shape.cols, min(most, round_up(ceil_div(shape.cols, 4), 64)), 16)
+    sums = 2 * shape.rows * round_up(block_cols, program.isa.vlen)
+    params = {
+        "src": src.at,
+        "weights": weights.at,
+        "weights_type": weights.dtype.code,
+        "rows": shape.rows,
+        "cols": shape.cols,
+        "depth": shape.depth,
+        "block_cols": block_cols,
+        "src_stride": src.strides[-2],
+        "k_stride": k_stride if by_rows else 1,
+        "n_stride": 1 if by_rows else n_stride,
+        "by_rows": by_rows,
+        "batch_rank": len(shape.batch),
+        "batch_dims": shape.batch,
+        "batch_src": src.strides[:-2],
+        "batch_weights": batch_weights,
+        "sums": program.book("sums", sums, F32, per_thread=True),
+        "output": output,
+    }
+    items = prod(shape.batch) * ceil_div(shape.cols, block_cols)
+    cycles = gemv_cycles(program.isa, shape, weights.desc.nbytes)
+    program.add_job("gemv", params, items=items, cycles=cycles)

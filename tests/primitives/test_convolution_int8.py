@@ -1,0 +1,153 @@
+import random
+
+import numpy as np
+import pytest
+
+import primdnn as dnn
+from tests.harness import check, md
+from tests.oracles import product as oracle
+from tests.primitives.convolution_cases import CASES, NAMED, layouts_for
+
+F = np.float32
+
+
+def codes(rng, shape, dtype):
+    """Full-range codes, a third of them at an extreme."""
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return np.clip(rng.integers(low - 64, high + 65, shape), low, high).astype(dtype)
+
+
+@pytest.mark.parametrize("c", CASES, ids=str)
+@pytest.mark.parametrize("is_forward", [True, False])
+def test_sums_are_exact(engine, rng, c, is_forward):
+    r, of = random.Random(f"{c}{is_forward}"), layouts_for(c)
+    dtype, w = r.choice([np.uint8, np.int8]), codes(rng, c.w, np.int8)
+    source = "src" if is_forward else "diff_dst"
+    a = codes(rng, c.x if is_forward else c.y, dtype)
+    zero_points = {name: r.randint(1, 127) for name in (source, "weights") if r.random() < 0.5}
+    centred = a.astype(int) - zero_points.get(source, 0)
+    weights = w.astype(int) - zero_points.get("weights", 0)
+    if is_forward:
+        fields = {"src": of(c.x, dtype), "dst": of(c.y, "s32")}
+        expected = {"dst": oracle.convolution(centred, weights, **c.geometry)}
+    else:
+        fields = {"prop_kind": "backward_data", "src": of(c.x, "s32"), "dst": of(c.y, dtype)}
+        expected = {"diff_src": oracle.adjoint(centred, weights, c.x[2:], **c.geometry)}
+    desc = dnn.ConvolutionDesc(weights=of(c.w, "s8"), **fields, **c.geometry)
+    attr = dnn.Attr(zero_points=dict.fromkeys(zero_points, ()))
+    inputs = {source: a, **{f"{name}_zero_point": value for name, value in zero_points.items()}}
+    check(engine, desc, attr, expected=expected, weights=w, **inputs)
+
+
+@pytest.mark.parametrize("c", [NAMED[i] for i in (0, 3, 4, 9, 18, 19, 25)], ids=str)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32, np.float32])
+@pytest.mark.parametrize("has_sum", [False, True])
+def test_requantization_rounds_once(engine, rng, c, dtype, has_sum):
+    x, w, old = codes(rng, c.x, np.uint8), codes(rng, c.w, np.int8), rng.integers(0, 99, c.y)
+    sums = oracle.convolution(x.astype(int) - 7, w, **c.geometry)
+    scales = (rng.uniform(100, 400, c.w[0]) / np.abs(sums).max()).astype(F)
+    bias = rng.standard_normal(c.w[0], F)
+    y = sums.astype(F) * F(0.3) * oracle.by_channel(scales, sums) + oracle.by_channel(bias, sums)
+    y = np.maximum(y + F(0.25) * (old - 50).astype(F) if has_sum else y, -20)
+    desc = dnn.ConvolutionDesc(
+        src=md(x, "any"),
+        weights=md(w, "any"),
+        bias=md(bias),
+        dst=dnn.MemoryDesc(c.y, dtype, "any"),
+        **c.geometry,
+    )
+    attr = dnn.Attr(
+        post_ops=[dnn.PostOp.sum(0.25, 50)] * has_sum + [dnn.PostOp.eltwise("clip", -20, np.inf)],
+        scales={"src": (), "weights": (0,), "dst": ()},
+        zero_points={"src": (), "dst": ()},
+    )
+    inputs = {"src": x, "weights": w, "bias": bias} | ({"dst": old} if has_sum else {})
+    inputs |= {"src_scale": 0.3, "weights_scale": scales, "dst_scale": 0.7}
+    inputs |= {"src_zero_point": 7, "dst_zero_point": 40}
+    check(engine, desc, attr, expected=oracle.quantize(y, dtype, 0.7, 40), **inputs)
+
+
+@pytest.mark.parametrize("scale", [np.inf, -1e30, 0.0, -0.01])
+@pytest.mark.parametrize("dst_scale", [0.0, -2.0, 1.0])
+def test_extreme_scales_saturate_and_nan_is_the_zero_point(engine, scale, dst_scale):
+    x = np.array([[[0, 1, 200]]], np.uint8)
+    w = np.arange(-9, 9, dtype=np.int8).reshape(18, 1, 1)
+    desc = dnn.ConvolutionDesc(
+        src=md(x), weights=md(w), dst=dnn.MemoryDesc((1, 18, 3), "u8", "any")
+    )
+    attr = dnn.Attr(scales={"src": (), "dst": ()}, zero_points={"dst": ()})
+    with np.errstate(all="ignore"):
+        real = oracle.convolution(x, w).astype(F) * F(scale)
+        expected = oracle.quantize(real, np.uint8, dst_scale, 100)
+    values = {"src_scale": scale, "dst_scale": dst_scale, "dst_zero_point": 100}
+    check(engine, desc, attr, expected=expected, src=x, weights=w, **values)
+
+
+@pytest.mark.parametrize(("groups", "axes"), [(1, (1,)), (2, (1,)), (6, (0,)), (6, (0, 1))])
+def test_deconvolution_takes_per_channel_values(engine, rng, groups, axes):
+    y, w = codes(rng, (2, 6, 4, 5), np.int8), codes(rng, (6, 3, 3, 2), np.int8)
+    shape = [size if axis in axes else 1 for axis, size in enumerate(w.shape)]
+    scales, points = 2.0 ** rng.integers(-3, 3, shape), rng.integers(-5, 5, shape)
+    geometry = {"strides": 2, "padding": ((1, 0), 0), "groups": groups}
+    expected = oracle.adjoint(y + 3.0, (w - points) * scales, (8, 10), **geometry)
+    desc = dnn.DeconvolutionDesc(src=md(y), weights=md(w), **geometry)
+    attr = dnn.Attr(scales={"weights": axes}, zero_points={"src": (), "weights": axes})
+    values = {"weights_scale": scales, "weights_zero_point": points, "src_zero_point": -3}
+    check(engine, desc, attr, expected=expected, src=y, weights=w, **values)
+
+
+def test_worked_examples(engine):
+    def line(size, dtype):
+        return dnn.MemoryDesc((1, 1, size), dtype)
+
+    desc = dnn.ConvolutionDesc(src=line(2, "s8"), weights=line(2, "s8"), padding=1)
+    check(engine, desc, expected=[[[-3, 13, 10]]], src=[-1, 5], weights=[2, 3])
+    desc = dnn.ConvolutionDesc(src=line(2, "u8"), weights=line(2, "s8"))
+    check(engine, desc, expected=[[[64770]]], src=[255, 255], weights=[127, 127])
+
+    fields = {"src": line(3, "u8"), "weights": line(3, "s8"), "padding": 1}
+    inputs = {"src": [12, 14, 16], "weights": [1, 2, 3], "src_zero_point": 10}
+    attr = dnn.Attr(zero_points={"src": ()})
+    check(engine, dnn.ConvolutionDesc(**fields), attr, expected=[[[16, 28, 16]]], **inputs)
+    attr = dnn.Attr(
+        post_ops=[dnn.PostOp.sum(), dnn.PostOp.eltwise("relu")],
+        scales={"src": (), "weights": (), "dst": ()},
+        zero_points={"src": (), "dst": ()},
+    )
+    inputs |= {"src_scale": 0.5, "weights_scale": 0.5, "dst_scale": 2, "dst_zero_point": 3}
+    desc = dnn.ConvolutionDesc(dst=line(3, "s8"), **fields)
+    check(engine, desc, attr, expected=[[[6, 7, 3]]], dst=[1, 1, -20], **inputs)
+
+
+def test_a_zero_point_that_padding_cannot_hold_is_refused_before_any_write(engine):
+    x, w = np.ones((1, 8, 4), np.uint8), np.ones((8, 8, 3), np.int8)
+    desc = dnn.ConvolutionDesc(src=md(x), weights=md(w), padding=1)
+    layer = dnn.prepare(
+        desc, dnn.Attr(zero_points={"src": ()}), stream=dnn.Stream(engine), weights=w
+    )
+    dst = np.full((1, 8, 4), 77, np.int32)
+    with pytest.raises(dnn.InvalidArgumentsError, match=r"src_zero_point is 256, .* 0 to 255"):
+        layer(src=x, src_zero_point=256, dst=dst)
+    assert (dst == 77).all()
+    assert layer(src=x, src_zero_point=255)[0, 0, 1] == -254 * 24
+
+
+@pytest.mark.parametrize(
+    ("channels", "attr", "words"),
+    [
+        (70_000, dnn.Attr(), "could overflow s32"),
+        (40_000, dnn.Attr(zero_points={"weights": ()}), "could overflow s32"),
+        (8, dnn.Attr(scales={"src": (1,)}), "src_scale cannot vary along axis 1"),
+        (8, dnn.Attr(scales={"weights": (1,)}), "weights_scale cannot vary along axis 1"),
+        (8, dnn.Attr(scales={"bias": ()}), "takes no scales for bias"),
+    ],
+)
+def test_what_cannot_be_exact_is_unimplemented(channels, attr, words):
+    desc = dnn.ConvolutionDesc(
+        src=dnn.MemoryDesc((1, channels, 1), "u8"),
+        weights=dnn.MemoryDesc((2, channels, 1), "s8"),
+        bias=dnn.MemoryDesc((2,)),
+    )
+    pd = dnn.PrimitiveDesc(dnn.Engine(), desc, attr)
+    assert pd.init() == "unimplemented"
+    assert words in pd.explain()
