@@ -1,6 +1,6 @@
 """Deep-learning primitives for CPUs, modelled on oneDNN."""
 
-from primdnn import _threadpoolctl, _verbose, functional
+from primdnn import _threadpoolctl, _verbose, functional, quantized
 from primdnn._cache import CacheInfo, cache_clear, cache_info, set_cache_limit
 from primdnn._prepare import Prepared, prepare
 from primdnn._reorder import reorder
@@ -23,6 +23,7 @@ from primdnn.engine.primitive_desc import PrimitiveDesc
 from primdnn.engine.profile import Profile
 from primdnn.engine.stream import Plan, Stream
 from primdnn.primitives.binary import BinaryDesc, SumDesc
+from primdnn.primitives.concat import ConcatDesc
 from primdnn.primitives.convolution import ConvolutionDesc, DeconvolutionDesc
 from primdnn.primitives.eltwise import EltwiseDesc
 from primdnn.primitives.inner_product import InnerProductDesc
@@ -31,6 +32,7 @@ from primdnn.primitives.norm import BatchNormDesc, GroupNormDesc, LayerNormDesc
 from primdnn.primitives.pooling import PoolingDesc
 from primdnn.primitives.reduction import ReductionDesc
 from primdnn.primitives.reorder import ReorderDesc, ReshapeDesc, TransposeDesc
+from primdnn.primitives.resampling import ResamplingDesc
 from primdnn.primitives.roi import RoiAlignDesc, RoiPoolingDesc
 from primdnn.primitives.softmax import SoftmaxDesc
 
@@ -44,6 +46,7 @@ __all__ = [
     "BatchNormDesc",
     "BinaryDesc",
     "CacheInfo",
+    "ConcatDesc",
     "ConvolutionDesc",
     "DataType",
     "DeconvolutionDesc",
@@ -70,6 +73,7 @@ __all__ = [
     "PropKind",
     "ReductionDesc",
     "ReorderDesc",
+    "ResamplingDesc",
     "ReshapeDesc",
     "RoiAlignDesc",
     "RoiPoolingDesc",
@@ -83,6 +87,7 @@ __all__ = [
     "cache_info",
     "functional",
     "prepare",
+    "quantized",
     "reorder",
     "set_cache_limit",
     "tune",

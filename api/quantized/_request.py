@@ -1,0 +1,89 @@
+"""Runs one operator, and delivers its result as `out` and `req` ask."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from primdnn._cache import CACHE
+from primdnn.engine import values
+from primdnn.engine.attr import Attr, PostOp
+from primdnn.engine.descriptor import Descriptor
+from primdnn.engine.enums import DataType
+from primdnn.engine.errors import InvalidArgumentsError, invalid
+from primdnn.engine.layout import Dims
+from primdnn.engine.memory import Array
+from primdnn.engine.memory_desc import MemoryDesc
+from primdnn.engine.primitive import Primitive
+from primdnn.engine.primitive_desc import PrimitiveDesc
+from primdnn.engine.stream import Stream
+from primdnn.primitives.reorder import ReorderDesc
+from primdnn.quantized._tensor import QuantizedTensor, as_array
+
+Out = QuantizedTensor | Array | None
+# Takes the descriptors `src` and `dst`.
+Describe = Callable[..., Descriptor]
+
+_parse_req = values.one_of(("null", "write", "inplace", "add"))
+_parse_stream = values.optional(values.instance_of(Stream))
+_ADD = Attr(post_ops=[PostOp.sum()])
+
+
+class Request:
+    """Where one result goes. Creating it waits for the stream, so that inputs can be read."""
+
+    def __init__(self, stream: Stream | None, out: Out, req: str) -> None:
+        self.req = _parse_req("req", req)
+        if out is None and req in ("null", "add"):
+            raise invalid("req", req, "it needs `out`")
+        self.out = out
+        self.stream = _parse_stream("stream", stream)
+        if self.stream is not None:
+            self.stream.wait()
+
+    def run(
+        self, describe: Describe, src: Array, dims: Dims, dtype: DataType, **scales: float
+    ) -> Array:
+        """Returns the array that was asked for. `scales` are `src_scale` and `dst_scale`."""
+        attr = Attr(scales={name.removesuffix("_scale"): () for name in scales})
+        if self.out is None:
+            return self._execute(describe, attr, src, np.empty(dims, dtype.numpy), scales)
+        out = as_array("out", self.out.data if isinstance(self.out, QuantizedTensor) else self.out)
+        if (out.shape, out.dtype) != (dims, dtype.numpy):
+            raise InvalidArgumentsError(
+                f"out is {out.dtype} of shape {out.shape}, but the result is {dtype.numpy} of {dims}"
+            )
+        if self.req == "null":
+            return out
+        if not out.flags.writeable:
+            raise InvalidArgumentsError("out is read-only, but an output must be writable")
+        if self.req != "add" and not np.may_share_memory(src, out):
+            return self._execute(describe, attr, src, out, scales)
+        result = self._execute(describe, attr, src, np.empty(dims, dtype.numpy), scales)
+        return self._execute(ReorderDesc, _ADD if self.req == "add" else None, result, out, {})
+
+    def with_range(self, data: Array, low: float, high: float) -> QuantizedTensor:
+        """The result. A `QuantizedTensor` that was given as `out` is returned itself."""
+        if not isinstance(self.out, QuantizedTensor):
+            return QuantizedTensor(data, low, high)
+        if self.req != "null":
+            self.out.min, self.out.max = low, high
+        return self.out
+
+    def _execute(
+        self, describe: Describe, attr: Attr | None, src: Array, dst: Array, scales: dict[str, Any]
+    ) -> Array:
+        if any(stride % src.itemsize for stride in src.strides):
+            src = src.copy()
+        engine = CACHE.engine if self.stream is None else self.stream.engine
+        desc = describe(src=MemoryDesc.from_array(src), dst=MemoryDesc.from_array(dst))
+        primitive = CACHE.get((engine, desc, attr))
+        if primitive is None:
+            primitive = Primitive(PrimitiveDesc(engine, desc, attr))
+            CACHE.put((engine, desc, attr), primitive)
+        args = {"src": src, "dst": dst, **scales}
+        if self.stream is None:
+            CACHE.execute(primitive, args)
+        else:
+            primitive.execute(self.stream, **args).wait()
+        return dst

@@ -1,0 +1,76 @@
+"""Concat's implementations."""
+
+from collections.abc import Iterator
+
+from primdnn.engine.copy import add_copy
+from primdnn.engine.enums import F32
+from primdnn.engine.epilogue import Epilogue
+from primdnn.engine.implementation import Implementation, Layouts, Reference
+from primdnn.engine.memory_desc import axis_order, dense, strided
+from primdnn.engine.program import Program, Tensor
+from primdnn.engine.strided_copy import add_strided_copy
+from primdnn.primitives.concat.descriptor import ConcatProblem
+
+
+def _parts(problem: ConcatProblem, program: Program, whole: Tensor) -> Iterator[tuple[str, Tensor]]:
+    """Each source that is not empty, and its place in `whole`."""
+    at = whole.at
+    for name in problem.sources:
+        dims = program.tensors[name].dims
+        if dims[problem.axis]:
+            yield name, Tensor(at, strided(dims, whole.dtype, whole.strides))
+        at = at.plus(dims[problem.axis] * whole.strides[problem.axis] * whole.dtype.size)
+
+
+def _chains(problem: ConcatProblem, program: Program) -> Iterator[tuple[Epilogue, Tensor]]:
+    """Epilogues and their sources. Values that vary over all of dst are applied in a last pass."""
+    dst = whole = program.tensors["dst"]
+    if any(axes for name, axes in problem.value_axes.items() if name.startswith("dst")):
+        whole = program.book_tensor("real dst", dense(dst.dims, F32, axis_order(dst.desc)))
+    for name, part in _parts(problem, program, whole):
+        epilogue = Epilogue(part)
+        epilogue.dequantize(problem, program, name)
+        yield epilogue.finish(problem, program) if whole is dst else epilogue, program.tensors[name]
+    if whole is not dst:
+        yield Epilogue(dst).finish(problem, program), whole
+
+
+class Copies(Implementation[ConcatProblem]):
+    """One copy for each source. `any` follows the largest tensor whose layout is given."""
+
+    name = "copy"
+
+    def accept(self) -> Layouts:
+        args, sources = self.problem.args, self.problem.sources
+        tensors = [args[name] for name in (*sources, "dst")]
+        order = axis_order(max(tensors, key=lambda desc: -1 if desc.is_any else desc.size))
+        layouts = {name: self.plain(name, order) for name in (*sources, "dst")}
+        if not self.problem.value_axes:
+            layouts |= {n: args[n] for n in sources if not (args[n].is_any or args[n].packing)}
+        return layouts
+
+    def plan(self, program: Program) -> None:
+        problem = self.problem
+        if any(problem.value_axes.values()):
+            for epilogue, source in _chains(problem, program):
+                epilogue.add_map(program, source)
+            return
+        for name, part in _parts(problem, program, program.tensors["dst"]):
+            values = {
+                f"{side}_{kind}": program.ref(f"{owner}_{kind}")
+                for side, owner in (("src", name), ("dst", "dst"))
+                for kind in ("scale", "zero_point")
+                if f"{owner}_{kind}" in problem.value_axes
+            }
+            if values:
+                add_strided_copy(program, program.tensors[name], part, values)
+            else:
+                add_copy(program, program.tensors[name], part)
+
+
+class ReferenceConcat(Reference[ConcatProblem]):
+    """One element at a time."""
+
+    def plan(self, program: Program) -> None:
+        for epilogue, source in _chains(self.problem, program):
+            epilogue.add_reference_map(program, source)

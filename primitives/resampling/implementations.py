@@ -1,0 +1,133 @@
+"""Resampling's implementations."""
+
+from math import prod
+from typing import Any
+
+from primdnn.cdefs import lib
+from primdnn.engine.enums import F32, S32
+from primdnn.engine.epilogue import Epilogue
+from primdnn.engine.implementation import Implementation, Layouts, Reference
+from primdnn.engine.layout import Dims, ceil_div, merge_axes, round_up
+from primdnn.engine.memory_desc import channels_last
+from primdnn.engine.program import Program
+from primdnn.primitives.resampling.descriptor import ResamplingProblem
+from primdnn.primitives.window import as_5d, struct_5d
+
+
+def _params(problem: ResamplingProblem, program: Program) -> dict[str, Any]:
+    return {
+        "is_linear": problem.is_linear,
+        "is_backward": not problem.is_forward,
+        "from": struct_5d(program.tensors[problem.source]),
+        "to": struct_5d(program.tensors[problem.result]),
+    }
+
+
+class _Gather(Implementation[ResamplingProblem]):
+    """What the fast implementations share. Sizes and neighbours are per axis, in three axes."""
+
+    def layouts(self, order: Dims) -> Layouts:
+        """Both tensors contiguous along the last axis of `order`, and the source in f32."""
+        problem = self.problem
+        source, result = problem.args[problem.source], problem.args[problem.result]
+        self.require(source.dtype is not S32, "needs a source other than s32")
+        self.reads, self.writes = as_5d(source.dims, 1)[2:], as_5d(result.dims, 1)[2:]
+        width = 2 if problem.is_linear else 1
+        self.neighbours = [
+            min(read, width if problem.is_forward else ceil_div(width * read, written))
+            for read, written in zip(self.reads, self.writes, strict=True)
+        ]
+        return {
+            problem.source: self.contiguous(problem.source, order, F32),
+            problem.result: self.contiguous(problem.result, order),
+        }
+
+    def add_jobs(
+        self, program: Program, kernel: str, col_axis: int, items: int, fields: dict[str, Any]
+    ) -> None:
+        """Adds the job that fills the matrices, and then the kernel's."""
+        result, params = program.tensors[self.problem.result], _params(self.problem, program)
+        params["axes"] = []
+        for size, most in zip(self.writes, self.neighbours, strict=True):
+            pitch = round_up(size, self.isa.vlen)
+            first, count = (program.book(name, pitch, S32) for name in ("first", "count"))
+            weights = program.book("weights", pitch * most, F32)
+            params["axes"].append((pitch, most, first, count, weights))
+        program.add_job("resampling_matrices", params, items=3, cycles=0)
+        epilogue = Epilogue(result).finish(self.problem, program)
+        row_axes = [axis for axis in range(len(result.dims)) if axis != col_axis]
+        params |= {"epilogue": epilogue.struct(row_axes, col_axis), **fields}
+        params["is_direct"] &= result.dtype is F32 and not epilogue.stages
+        program.add_job(kernel, params, items=items, cycles=self.cycles())
+
+
+class Channels(_Gather):
+    """A vector across channels."""
+
+    name = "channels"
+
+    def accept(self) -> Layouts:
+        return self.layouts(channels_last(len(self.problem.args[self.problem.result].dims)))
+
+    def cycles(self) -> float:
+        batch, channels = self.problem.args[self.problem.result].dims[:2]
+        vectors = ceil_div(channels, self.isa.vlen)
+        return batch * prod(self.writes) * (vectors + 4) * (prod(self.neighbours) + 2)
+
+    def plan(self, program: Program) -> None:
+        batch, channels = program.tensors[self.problem.result].dims[:2]
+        block = min(channels, 512)
+        cols = lib.RESAMPLING_BLOCK // round_up(block, self.isa.vlen)
+        rows = batch * prod(self.writes[:2])
+        items = rows * ceil_div(self.writes[2], cols) * ceil_div(channels, block)
+        fields = {"block_channels": block, "block_cols": cols, "is_direct": True}
+        self.add_jobs(program, "resampling_channels", 1, items, fields)
+
+
+class Rows(_Gather):
+    """Blends whole rows over depth and height, and then picks along the width."""
+
+    name = "rows"
+
+    def accept(self) -> Layouts:
+        source = self.problem.args[self.problem.source]
+        layouts = self.layouts(tuple(range(len(source.dims))))
+        self.require(
+            self.reads[2] <= 64 * self.writes[2], "needs rows that shrink at most 64 times"
+        )
+        return layouts
+
+    def cycles(self) -> float:
+        dims, vlen = self.problem.args[self.problem.result].dims, self.isa.vlen
+        down = (self.reads[2] / vlen + 4) * (prod(self.neighbours[:2]) + 1)
+        windows = ceil_div(self.reads[2], self.writes[2])
+        across = ceil_div(self.writes[2], vlen) * (2 * self.neighbours[2] * windows + 1)
+        return prod(dims[:-1]) * (10 + down + across)
+
+    def plan(self, program: Program) -> None:
+        result, vlen = program.tensors[self.problem.result], self.isa.vlen
+        rows, cols = prod(self.writes[:2]), min(round_up(self.writes[2], vlen), 1024)
+        # The inputs under the columns, with room for the neighbours and for one whole vector.
+        span = ceil_div((cols + 2) * self.reads[2], self.writes[2])
+        line = round_up(min(span, self.reads[2]) + self.neighbours[2] + vlen + 2, vlen)
+        block_rows = min(rows, max(lib.RESAMPLING_BLOCK // max(cols, line), 1))
+        fields = {
+            "lines": program.book("lines", block_rows * line, F32, per_thread=True),
+            "line": line,
+            "block_rows": block_rows,
+            "block_cols": cols,
+            "is_direct": len(merge_axes(result.dims[2:-1], [result.strides[2:-1]])[0]) == 1,
+        }
+        items = prod(result.dims[:2]) * ceil_div(rows, block_rows) * ceil_div(self.writes[2], cols)
+        self.add_jobs(program, "resampling_rows", len(result.dims) - 1, items, fields)
+
+
+class ReferenceResampling(Reference[ResamplingProblem]):
+    """One element at a time."""
+
+    def plan(self, program: Program) -> None:
+        result = program.tensors[self.problem.result]
+        epilogue = Epilogue(result).finish(self.problem, program).reference_struct()
+        params = _params(self.problem, program) | {"epilogue": epilogue}
+        items = prod(result.dims[:-1])
+        program.add_job("reference_resampling", params, items=items, cycles=result.desc.size * 300)

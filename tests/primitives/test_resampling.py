@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+import primdnn as dnn
+from tests.harness import check, md
+from tests.oracles.resampling import resample
+from tests.oracles.rounding import random_values, stored
+
+SHAPES = [
+    ((2, 3, 7, 9), (14, 18)),
+    ((1, 83, 5, 33), (3, 10)),
+    ((1, 530, 2, 2), (3, 9)),
+    ((1, 2, 70, 31), (45, 77)),
+    ((2, 17, 3, 4, 5), (5, 4, 2)),
+    ((1, 2, 700), (1100,)),
+    ((1, 1, 2300), (1030,)),
+    ((1, 5, 1, 130), (9, 1)),
+    *(((1, 1, i), (o,)) for i, o in ((1, 17), (2, 99), (8, 8), (9, 8), (16, 47), (125, 2))),
+]
+
+
+@pytest.mark.parametrize("algorithm", ["nearest", "linear"])
+@pytest.mark.parametrize(("shape", "sizes"), SHAPES)
+def test_both_directions(engine, rng, algorithm, shape, sizes):
+    x = random_values(rng, shape, "f32")
+    y, tolerance = resample(x, algorithm, sizes), 1e-6 * (algorithm == "linear")
+    fields = {"algorithm": algorithm, "src": md(x), "output_size": sizes}
+    check(engine, dnn.ResamplingDesc(**fields), src=x, expected=y, tolerance=tolerance)
+    gradient = random_values(rng, y.shape, "f32")
+    expected = {"diff_src": resample(gradient, algorithm, shape[2:], backward=True)}
+    desc = dnn.ResamplingDesc(prop_kind="backward_data", **fields)
+    check(engine, desc, diff_dst=gradient, expected=expected, tolerance=4 * tolerance)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "f16", "s8", "u8"])
+@pytest.mark.parametrize("layout", ["nchw", "nhwc", "nChw8c"])
+def test_types_layouts_and_post_ops(engine, rng, dtype, layout):
+    x, bias = random_values(rng, (2, 11, 5, 6), dtype), random_values(rng, (11, 1, 1), "f32")
+    expected = stored(resample(x, "linear", (10, 12)) + bias, dtype)
+    dst = md(expected, layout)
+    desc = dnn.ResamplingDesc(algorithm="linear", src=md(x, layout), dst=dst, output_size=(10, 12))
+    attr = dnn.Attr(post_ops=[dnn.PostOp.binary("add", md(bias))])
+    check(engine, desc, attr, src=x, post_op_0=bias, expected=expected)
+
+
+@pytest.mark.parametrize("algorithm", ["nearest", "linear"])
+def test_nan_reaches_only_the_outputs_that_read_it(engine, algorithm):
+    x = np.ones((1, 1, 12), np.float32)
+    x[..., 5] = np.nan
+    expected = np.where(resample(np.isnan(x), algorithm, (36,)) > 1e-9, np.nan, 1)
+    desc = dnn.ResamplingDesc(algorithm=algorithm, src=md(x), output_size=36)
+    check(engine, desc, src=x, expected=expected, tolerance=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("dims", "size", "words"),
+    [
+        ((1, 1, 0), 2, "nothing to sample"),
+        ((1, 1, 2), 0, "output_size is 0"),
+        ((1, 1), 2, "spatial"),
+    ],
+)
+def test_refusals(engine, dims, size, words):
+    desc = dnn.ResamplingDesc(algorithm="linear", src=dnn.MemoryDesc(dims), output_size=size)
+    with pytest.raises(dnn.InvalidArgumentsError, match=words):
+        dnn.Primitive(dnn.PrimitiveDesc(engine, desc))
