@@ -22,6 +22,7 @@ from primdnn.engine.primitive import Primitive
 from primdnn.engine.primitive_desc import PrimitiveDesc
 from primdnn.engine.profile import Profile
 from primdnn.engine.stream import Plan, Stream
+from primdnn.primitives.attention import AttentionDesc
 from primdnn.primitives.binary import BinaryDesc, SumDesc
 from primdnn.primitives.concat import ConcatDesc
 from primdnn.primitives.convolution import ConvolutionDesc, DeconvolutionDesc
@@ -42,6 +43,7 @@ _threadpoolctl.register(__version__)
 _verbose.install()
 
 __all__ = [
+    "AttentionDesc",
     "Attr",
     "BatchNormDesc",
     "BinaryDesc",

@@ -25,8 +25,10 @@ enum { NORM_COLUMNS = 256 };
 
 /* Planar data is (images, channels, pixels), and interleaved data (images, pixels, channels).
  *
- * `sums` is (images, chunks, 3, channels). For each `chunk` of pixels it has a centre, and with
- * d = x - centre, the sums of w and of w * d. The weight w is d, or diff_dst if there is one.
+ * `sums` is (images, chunks, 3, lines), where a line is a channel; or a whole group, if that is one
+ * run and the pass is forward. For each `chunk` of a line's `line_length` elements it has a centre,
+ * and with d = x - centre, the sums of w and of w * d. The weight w is d, or diff_dst if there is
+ * one.
  *
  * `coefficients` is (images, 4, channels), with one image if statistics go `across_batch`. They are
  * a, b, c and g in dst = (x - a) * b + c + g * diff_dst. */
@@ -34,7 +36,7 @@ struct channel_norm_params {
     struct norm norm;
     struct ref src, diff_dst, dst, sums, coefficients;
     struct grid grid;
-    int64_t images, pixels, chunk, chunks, groups;
+    int64_t images, pixels, lines, line_length, chunk, chunks, groups;
     int across_batch, has_activation;
     struct eltwise activation;
 };

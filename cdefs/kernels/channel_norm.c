@@ -11,7 +11,7 @@ INLINE int64_t statistic_of(const struct channel_norm_params *p, int64_t image, 
 INLINE float *sums_at(const struct channel_norm_params *p, const struct context *ctx, int64_t image,
                       int64_t chunk)
 {
-    return (float *)at(ctx, p->sums) + (image * p->chunks + chunk) * 3 * p->norm.channels;
+    return (float *)at(ctx, p->sums) + (image * p->chunks + chunk) * 3 * p->lines;
 }
 
 INLINE float *coefficients_at(const struct channel_norm_params *p, const struct context *ctx,
@@ -24,9 +24,11 @@ KERNEL(norm_sums_planar, channel_norm_params)
 {
     struct patch b = take_patch(&p->grid, &item);
     const f32 *src = at(ctx, p->src), *diff = at(ctx, p->diff_dst), *mean = at(ctx, p->norm.mean);
-    int64_t channels = p->norm.channels, chunk = b.col / p->chunk;
-    for (int64_t r = b.row; r < b.row + b.rows; r++) {
-        int64_t image = r / channels, c = r % channels, first = r * p->pixels + b.col;
+    int64_t lines = p->lines, chunk = b.col / p->chunk, image = b.row / lines, c = b.row % lines;
+    for (int64_t r = b.row; r < b.row + b.rows; r++, c++) {
+        if (c == lines)
+            image++, c = 0;
+        int64_t first = r * p->line_length + b.col;
         struct moments m;
         if (diff) {
             float centre = mean[statistic_of(p, image, c)];
@@ -36,7 +38,7 @@ KERNEL(norm_sums_planar, channel_norm_params)
             m = is_centred(m, b.cols) ? m : recentred(src + first, b.cols);
         }
         float *sums = sums_at(p, ctx, image, chunk) + c;
-        sums[0] = m.centre, sums[channels] = (float)m.first, sums[2 * channels] = (float)m.second;
+        sums[0] = m.centre, sums[lines] = (float)m.first, sums[2 * lines] = (float)m.second;
     }
 }
 
@@ -92,9 +94,9 @@ KERNEL(norm_sums_interleaved, channel_norm_params)
         memcpy(out + k * channels, sums[k], (size_t)b.cols * sizeof(float));
 }
 
-/* The channels and images of one statistic. */
+/* The images and lines of one statistic. */
 struct group {
-    int64_t image, end_image, channel, end_channel;
+    int64_t image, end_image, line, end_line;
 };
 
 /* Moves every chunk's sums to one centre and adds them; or backward, adds them times the scale. */
@@ -102,14 +104,14 @@ static struct moments group_moments(const struct channel_norm_params *p, const s
                                     struct group g)
 {
     const f32 *scale = at(ctx, p->norm.scale);
-    int64_t channels = p->norm.channels;
-    struct moments m = {sums_at(p, ctx, g.image, 0)[g.channel], 0, 0};
+    int64_t lines = p->lines;
+    struct moments m = {sums_at(p, ctx, g.image, 0)[g.line], 0, 0};
     for (int64_t image = g.image; image < g.end_image; image++)
         for (int64_t chunk = 0; chunk < p->chunks; chunk++) {
             const float *sums = sums_at(p, ctx, image, chunk);
-            double count = (double)min64(p->chunk, p->pixels - chunk * p->chunk);
-            for (int64_t c = g.channel; c < g.end_channel; c++) {
-                double first = sums[channels + c], second = sums[2 * channels + c];
+            double count = (double)min64(p->chunk, p->line_length - chunk * p->chunk);
+            for (int64_t c = g.line; c < g.end_line; c++) {
+                double first = sums[lines + c], second = sums[2 * lines + c];
                 if (p->diff_dst.slot) {
                     m.first += scale ? first * scale[c] : first;
                     m.second += scale ? second * scale[c] : second;
@@ -128,12 +130,13 @@ KERNEL(norm_coefficients, channel_norm_params)
     const struct norm *norm = &p->norm;
     const f32 *scale = at(ctx, norm->scale), *shift = at(ctx, norm->shift);
     f32 *means = at(ctx, norm->mean), *variances = at(ctx, norm->variance);
-    int64_t channels = norm->channels, width = channels / p->groups;
+    int64_t channels = norm->channels, width = channels / p->groups, lines = p->lines / p->groups;
     double share = 1 / (double)norm->length;
     struct patch b = take_patch(&p->grid, &item);
     for (int64_t s = b.row; s < b.row + b.rows; s++) {
-        int64_t image = s / p->groups, channel = s % p->groups * width;
-        struct group g = {image, p->across_batch ? p->images : image + 1, channel, channel + width};
+        int64_t image = s / p->groups, group = s % p->groups;
+        struct group g = {image, p->across_batch ? p->images : image + 1, group * lines,
+                          (group + 1) * lines};
         struct moments m = norm->reads_statistics ? (struct moments){0} : group_moments(p, ctx, g);
         double mean, variance;
         if (norm->reads_statistics || p->diff_dst.slot) {
@@ -146,7 +149,7 @@ KERNEL(norm_coefficients, channel_norm_params)
         }
         double factor = 1 / sqrt(variance + norm->epsilon);
         float *out = coefficients_at(p, ctx, image);
-        for (int64_t c = g.channel; c < g.end_channel; c++) {
+        for (int64_t c = group * width; c < (group + 1) * width; c++) {
             double gain = scale ? factor * scale[c] : factor;
             out[c] = (float)mean;
             if (p->diff_dst.slot) {
@@ -219,9 +222,10 @@ KERNEL(norm_apply_planar, channel_norm_params)
 {
     struct patch b = take_patch(&p->grid, &item);
     int64_t first = b.row * p->pixels + b.col, channels = p->norm.channels;
-    for (int64_t r = 0; r < b.rows; r++) {
-        const float *image = coefficients_at(p, ctx, (b.row + r) / channels);
-        apply(0, p, ctx, image + (b.row + r) % channels, first + r * p->pixels, b.cols);
+    for (int64_t r = 0, image = b.row / channels, c = b.row % channels; r < b.rows; r++, c++) {
+        if (c == channels)
+            image++, c = 0;
+        apply(0, p, ctx, coefficients_at(p, ctx, image) + c, first + r * p->pixels, b.cols);
     }
     activate(p, ctx, first, b);
 }

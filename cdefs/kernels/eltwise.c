@@ -194,14 +194,25 @@ INLINE vf32 gradient(struct eltwise op, int from_value, vf32 x, vf32 diff)
     }
 }
 
-/* Three streams of memory hide the cost of choosing the algorithm anew for each vector. */
-KERNEL(eltwise_backward, eltwise_params)
+INLINE void backward_as(enum eltwise_algorithm algorithm, const struct eltwise_params *p,
+                        const struct context *ctx, int64_t first)
 {
     const f32 *data = at(ctx, p->src), *diff_dst = at(ctx, p->diff_dst);
     f32 *diff_src = at(ctx, p->dst);
-    struct eltwise op = p->op;
-    for (int64_t i = item * p->block, end = min64(i + p->block, p->count); i < end; i += VLEN) {
+    struct eltwise op = {algorithm, p->op.alpha, p->op.beta};
+    int use_dst = p->use_dst;
+    for (int64_t i = first, end = min64(i + p->block, p->count); i < end; i += VLEN) {
         vf32 x = vf32_load_upto(data + i, end - i), diff = vf32_load_upto(diff_dst + i, end - i);
-        vf32_store_upto(diff_src + i, gradient(op, p->use_dst, x, diff), end - i);
+        vf32_store_upto(diff_src + i, gradient(op, use_dst, x, diff), end - i);
+    }
+}
+
+/* The commonest two get a loop of their own. The rest choose their formula for each vector. */
+KERNEL(eltwise_backward, eltwise_params)
+{
+    switch (p->op.algorithm) {
+    case ELTWISE_RELU: backward_as(ELTWISE_RELU, p, ctx, item * p->block); break;
+    case ELTWISE_GELU_ERF: backward_as(ELTWISE_GELU_ERF, p, ctx, item * p->block); break;
+    default: backward_as(p->op.algorithm, p, ctx, item * p->block);
     }
 }

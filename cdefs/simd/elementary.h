@@ -21,20 +21,35 @@ INLINE vf32 horner(vf32 x, const float *coefficients, int count)
 #define POLYNOMIAL(x, ...)                                                                         \
     horner(x, (const float[]){__VA_ARGS__}, sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
 
-/* 2^(x * factor), for a product from -127.4 to 127. It is 0 below -126.5. */
-INLINE vf32 exp2_of_product(vf32 x, vf32 factor)
+/* The most vectors that one call of exp2_of_products takes. */
+enum { EXP_BATCH = 4 };
+#define FOR_BATCH UNROLL for (int v = 0; v < count; v++)
+
+/* Replaces each x by 2^(x * factor), for a product from -127.4 to 127; by 0 below -126.5. The
+ * vectors advance in step, because one alone is a longer chain than a core can look past. */
+INLINE void exp2_of_products(vf32 *x, int count, float factor)
 {
-    vf32 rounded = vf32_fma(x, factor, vf32_splat(EXPONENT_ROUNDER));
-    vf32 r = vf32_fma(x, factor, EXPONENT_ROUNDER - rounded);
-    vf32 power = (vf32)((vu32)rounded << 23);
-    return power *
-           POLYNOMIAL(r, 1, 0.693147f, 0.24022242f, 0.055507336f, 0.009671513f, 0.0013264727f);
+    static const float terms[] = {
+        1, 0.693147f, 0.24022242f, 0.055507336f, 0.009671513f, 0.0013264727f};
+    vf32 rounded[EXP_BATCH], r[EXP_BATCH];
+    FOR_BATCH rounded[v] = vf32_fma(x[v], vf32_splat(factor), vf32_splat(EXPONENT_ROUNDER));
+    FOR_BATCH r[v] = vf32_fma(x[v], vf32_splat(factor), EXPONENT_ROUNDER - rounded[v]);
+    FOR_BATCH x[v] = vf32_splat(terms[5]);
+    UNROLL for (int i = 4; i >= 0; i--) FOR_BATCH x[v] = vf32_fma(x[v], r[v], vf32_splat(terms[i]));
+    FOR_BATCH x[v] *= (vf32)((vu32)rounded[v] << 23);
 }
 
 /* e^x for x up to 88, with a relative error under (3 + |x|) * 1e-7, and 0 below -87.7. */
+INLINE void vf32_exp_quick_batch(vf32 *x, int count)
+{
+    FOR_BATCH x[v] = vf32_max(vf32_splat(-88), x[v]);
+    exp2_of_products(x, count, LOG2_E);
+}
+
 INLINE vf32 vf32_exp_quick(vf32 x)
 {
-    return exp2_of_product(vf32_max(vf32_splat(-88), x), vf32_splat(LOG2_E));
+    vf32_exp_quick_batch(&x, 1);
+    return x;
 }
 
 /* Splits e^x into 2^n * (1 + result). `rounded` is n + EXPONENT_ROUNDER. */
@@ -112,5 +127,7 @@ INLINE vf32 vf32_normal_tail(vf32 x)
     vf32 slope =
         POLYNOMIAL(x, -1.1511165f, -0.45909068f, -0.052886035f, 0.007640982f, -0.00056869705f,
                    -1.8590748e-05f, 7.520213e-06f, -5.517349e-07f, 1.3541902e-08f);
-    return exp2_of_product(vf32_fma(x, slope, vf32_splat(-1)), vf32_splat(1));
+    vf32 tail = vf32_fma(x, slope, vf32_splat(-1));
+    exp2_of_products(&tail, 1, 1);
+    return tail;
 }

@@ -42,14 +42,18 @@ class ChannelNorm(DenseImplementation[NormProblem]):
         layout = "planar" if is_planar else "interleaved"
         if problem.across_batch and not is_planar:
             images, pixels = 1, images * pixels
-        chunk = even_piece(pixels, 2 * ITEM_FLOATS if is_planar else 128)
-        chunks, sets = ceil_div(pixels, chunk), 1 if problem.across_batch else images
+        sets = 1 if problem.across_batch else images
+        groups = problem.statistics // sets
+        lines = groups if is_planar and problem.is_forward else channels
+        line_length = pixels * channels // lines
+        chunk = even_piece(line_length, 2 * ITEM_FLOATS if is_planar else 128)
+        chunks = ceil_div(line_length, chunk)
         vector_cycles = images * channels * pixels * 3 / self.isa.vlen
         params = {
             "norm": norm_struct(problem, program),
             **{name: program.ref(name) for name in ("src", "diff_dst")},
             **{"images": images, "pixels": pixels, "chunk": chunk, "chunks": chunks},
-            "groups": problem.statistics // sets,
+            **{"groups": groups, "lines": lines, "line_length": line_length},
             "across_batch": problem.across_batch,
             "coefficients": program.book("coefficients", 4 * sets * channels, F32),
         }
@@ -58,11 +62,11 @@ class ChannelNorm(DenseImplementation[NormProblem]):
             job = params | {"grid": grid}
             program.add_job(f"norm_{kernel}", job, items=matrices * grid.items, cycles=cycles)
 
-        sums = 0 if problem.reads_statistics else images * chunks * channels
+        sums = 0 if problem.reads_statistics else images * chunks * lines
         if sums:
             params["sums"] = program.book("sums", 3 * sums, F32)
             if is_planar:
-                grid = Grid(images * channels, pixels, max(1, 2 * ITEM_FLOATS // chunk), chunk)
+                grid = Grid(images * lines, line_length, max(1, 2 * ITEM_FLOATS // chunk), chunk)
             else:
                 grid = Grid(pixels, channels, chunk, even_piece(channels, lib.NORM_COLUMNS))
             add(f"sums_{layout}", grid, vector_cycles, 1 if is_planar else images)
