@@ -11,7 +11,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 C_SOURCES = $(shell find cdefs tests -name '*.[ch]')
 
-.PHONY: test demo test-peers compare bench lint format build clean
+.PHONY: test demo test-isas test-peers compare bench lint format build clean
 
 test: build $(VENV)/.test
 	$(BIN)/python -m pytest $(ARGS)
@@ -21,6 +21,17 @@ demo: build $(VENV)/.demo
 
 test-peers: build $(VENV)/.test $(VENV)/.demo $(VENV)/.peers
 	$(BIN)/python -m pytest tests/peers $(ARGS)
+
+# ONE_IN=1 runs every case of each test. This needs clang, aarch64-linux-gnu-gcc and qemu-aarch64.
+ONE_IN ?= 8
+STAND_INS := $(addprefix stand-in-,avx512 arm arm_dot)
+.PHONY: $(STAND_INS)
+test-isas: $(STAND_INS)
+# These two share a build.
+stand-in-arm_dot: | stand-in-arm
+$(STAND_INS): stand-in-%: build $(VENV)/.test $(VENV)/.isas
+	$(BIN)/python -m pytest -q -p tests.stand_ins.plugin --stand-in=$* --one-in=$(ONE_IN) \
+		tests/primitives tests/cdefs/test_elementary.py $(ARGS)
 
 compare: build $(VENV)/.demo $(VENV)/.peers $(PRIMDNN_ONEDNN)/lib
 	$(BIN)/python -m perf.compare $(ARGS)

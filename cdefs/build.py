@@ -44,6 +44,8 @@ ISAS = (
     Isa("avx512", "x86_64", AVX512, "avx2 avx512"),
     Isa("avx512_vnni", "x86_64", VNNI, "avx2 avx512 vnni", "avx512", "*_int8.c"),
     Isa("avx512_bf16", "x86_64", BF16, "avx2 avx512 vnni bf16", "avx512_vnni", "*_bf16.c"),
+    Isa("neon", "aarch64"),
+    Isa("neon_dot", "aarch64", "-march=armv8.2-a+dotprod", "dotprod", "neon", "*_int8.c"),
 )
 
 # Only an instruction set that multiplies bf16 natively builds these.

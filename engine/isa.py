@@ -41,7 +41,8 @@ def _load() -> dict[str, Isa]:
         count += 1
         if not all(map(lib.primdnn_cpu_has, ffi.string(table.features).split())):
             continue
-        name, shape = _text(table.isa), table.shape
+        # With the dot product, `neon` is replaced by its extension.
+        name, shape = _text(table.isa).replace("neon_dot", "neon"), table.shape
         kernels = dict(found[_text(table.extends) or "any"].kernels) if found else {}
         entry = table.kernels
         while entry.name:
@@ -59,5 +60,5 @@ AVAILABLE = _load()
 # Every name that some CPU has, each family in the same order.
 FAMILIES = (
     ("generic", "avx2", "avx512", "avx512_vnni", "avx512_bf16"),
-    ("generic", "neon", "neon_dot"),
+    ("generic", "neon"),
 )

@@ -1,0 +1,10 @@
+/* 64-bit Arm with the four-byte dot product. */
+#pragma once
+
+#define INT8_SOURCE TYPE_S8
+#include "neon.h"
+
+INLINE vs32 vs32_dot(vs32 sum, vs32 a, vs32 b)
+{
+    return vdotq_s32(sum, (int8x16_t)a, (int8x16_t)b);
+}
