@@ -103,4 +103,5 @@ def _add_blocked(program: Program, src: Tensor, dst: Tensor) -> None:
                 strided(dims, plain.dtype, tuple(k * s for p, s in pairs for _, k, _ in p.parts)),
             ),
         ]
-        add_strided_copy(program, *(views if blocked is src else views[::-1]))
+        source, target = views if blocked is src else views[::-1]
+        add_strided_copy(program, source, target)

@@ -51,7 +51,7 @@ class Request:
         out = as_array("out", self.out.data if isinstance(self.out, QuantizedTensor) else self.out)
         if (out.shape, out.dtype) != (dims, dtype.numpy):
             raise InvalidArgumentsError(
-                f"out is {out.dtype} of shape {out.shape}, but the result is {dtype.numpy} of {dims}"
+                f"out is {out.dtype} of shape {out.shape}, but it must be {dtype.numpy} of {dims}"
             )
         if self.req == "null":
             return out

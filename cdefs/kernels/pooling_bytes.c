@@ -121,27 +121,36 @@ INLINE struct byte_coding byte_coding_of(const struct pooling_params *p, const s
     return k;
 }
 
+NOINLINE void pool_run(int is_max, const struct run *run, const char *src_end, char *dst,
+                       int64_t dst_step, const struct byte_coding *k)
+{
+    int n = (int)run->divisor;
+    struct divider divider = {0};
+    if (k->rescales || (!is_max && n > MAX_DIVIDER)) {
+        reduce_run(is_max, run, src_end, dst, dst_step, k, 0);
+    } else if (is_max) {
+        reduce_run(1, run, src_end, dst, dst_step, k, &divider);
+    } else {
+        divider.n += (uint16_t)n;
+        divider.inverse += (uint16_t)min64(65536 / n, 65535);
+        divider.padding += (uint16_t)(k->flip[0] * (n - run->count));
+        reduce_run(0, run, src_end, dst, dst_step, k, &divider);
+    }
+}
+
 KERNEL(pooling_bytes, pooling_params)
 {
-    struct pooled_row r = row_of(p, ctx, item);
+    struct pooled_row r = first_row(p, ctx, item);
     struct byte_coding k = byte_coding_of(p, ctx);
     const char *src_end = (const char *)at(ctx, p->src.at) + p->src_reach;
-    int64_t dst_step = p->dst.strides[4];
-    struct run run;
-    for (int64_t col = r.col; col < r.col_end; col += run.pixels) {
-        start_run(p, &r, col, &run);
-        char *dst = output_at(ctx, &p->dst, &r, col);
-        int is_max = p->algorithm == POOLING_MAX, n = (int)run.divisor;
-        struct divider divider = {0};
-        if (k.rescales || (!is_max && n > MAX_DIVIDER)) {
-            reduce_run(is_max, &run, src_end, dst, dst_step, &k, 0);
-        } else if (is_max) {
-            reduce_run(1, &run, src_end, dst, dst_step, &k, &divider);
-        } else {
-            divider.n += (uint16_t)n;
-            divider.inverse += (uint16_t)min64(65536 / n, 65535);
-            divider.padding += (uint16_t)(k.flip[0] * (n - run.count));
-            reduce_run(0, &run, src_end, dst, dst_step, &k, &divider);
+    struct runs runs;
+    forget_lists(&runs);
+    do {
+        for (int64_t col = r.col; col < r.col_end;) {
+            const struct run *run = start_run(p, &r, col, &runs);
+            pool_run(p->algorithm == POOLING_MAX, run, src_end, output_at(ctx, &p->dst, &r, col),
+                     p->dst.strides[4], &k);
+            col += run->pixels;
         }
-    }
+    } while (next_row(p, ctx, &r));
 }

@@ -24,7 +24,15 @@ INLINE void reduce_vectors(enum data_type type, enum reduction how, int vectors,
         tap[v] = vs32_splat(how == MAX_AND_TAP && run->count ? run->indices[0] : 0);
     }
     src += c * type_size(type);
-    for (int64_t t = 0; t < run->count; t++) {
+    int64_t t = 0;
+    /* The first tap starts the result, which spares small windows a good share of their work. */
+    if (how != MAX_AND_TAP && run->count) {
+        const char *from = src + run->offsets[0];
+        UNROLL for (int v = 0; v < vectors; v++) acc[v] =
+            load_taps(type, from + v * VLEN * type_size(type), n, coding);
+        t = 1;
+    }
+    for (; t < run->count; t++) {
         const char *from = src + run->offsets[t];
         UNROLL for (int v = 0; v < vectors; v++)
         {
@@ -38,10 +46,14 @@ INLINE void reduce_vectors(enum data_type type, enum reduction how, int vectors,
             }
         }
     }
-    vf32 divisor = vf32_splat(run->divisor);
+    /* A power of two has an exact inverse. */
+    if (how == SUM && (float_bits(run->divisor) & 0x7fffff))
+        UNROLL for (int v = 0; v < vectors; v++) acc[v] /= run->divisor;
+    else if (how == SUM)
+        UNROLL for (int v = 0; v < vectors; v++) acc[v] *= run->inverse;
     UNROLL for (int v = 0; v < vectors; v++)
     {
-        vf32 x = how == SUM ? acc[v] / divisor : acc[v];
+        vf32 x = acc[v];
         int64_t lane = c + v * VLEN;
         vf32_store_upto(to.values + lane, type_is_integer(type) ? x * coding->size : x, n);
         if (how == MAX_AND_TAP && to.tap_type == TYPE_U8)
@@ -97,7 +109,7 @@ NOINLINE void reduce_long(const struct pooling_params *p, const struct pooled_ro
     struct results part = {values, (char *)taps, 0, 0, TYPE_S32};
     int is_max = p->algorithm == POOLING_MAX;
     run->pixels = 1;
-    run->divisor = coding.size = 1;
+    run->divisor = run->inverse = coding.size = 1;
     for (int64_t first = 0; first < run->total; first += POOLING_TAPS) {
         list_taps(p, r, run, first);
         reduce_run(p, run, &coding, &part);
@@ -117,29 +129,32 @@ NOINLINE void reduce_long(const struct pooling_params *p, const struct pooled_ro
 KERNEL(pooling_channels, pooling_params)
 {
     _Alignas(vf32) float data[POOLING_BLOCK];
-    struct pooled_row r = row_of(p, ctx, item);
+    const int64_t *dims = p->dst.dims;
+    struct pooled_row r = first_row(p, ctx, item);
     struct coding coding = coding_of(p, ctx);
-    struct results to = {.stride = ceil_div(r.channels, VLEN) * VLEN,
+    struct results to = {.stride =
+                             p->is_direct ? p->dst.strides[4] : ceil_div(r.channels, VLEN) * VLEN,
                          .tap_stride = p->workspace.strides[4],
                          .tap_type = p->workspace.type};
-    if (p->is_direct)
-        to.stride = p->dst.strides[4];
-    struct run run;
-    for (int64_t col = r.col; col < r.col_end; col += run.pixels) {
-        start_run(p, &r, col, &run);
-        to.values = p->is_direct ? (f32 *)output_at(ctx, &p->dst, &r, col)
-                                 : data + (col - r.col) * to.stride;
-        if (p->workspace.at.slot)
-            to.taps = output_at(ctx, &p->workspace, &r, col);
-        if (run.total > POOLING_TAPS)
-            reduce_long(p, &r, &run, coding, &to);
-        else
-            reduce_run(p, &run, &coding, &to);
-    }
-    if (!p->is_direct) {
-        const int64_t *dims = p->dst.dims;
-        int64_t row = ((r.n * dims[2] + r.od) * dims[3] + r.oh) * dims[4] + r.col;
-        struct block block = {data, to.stride, row, r.col_end - r.col, r.channel, r.channels};
-        epilogue_apply(&p->epilogue, ctx, &block);
-    }
+    struct runs runs;
+    forget_lists(&runs);
+    do {
+        for (int64_t col = r.col; col < r.col_end;) {
+            struct run *run = start_run(p, &r, col, &runs);
+            to.values = p->is_direct ? (f32 *)output_at(ctx, &p->dst, &r, col)
+                                     : data + (col - r.col) * to.stride;
+            if (p->workspace.at.slot)
+                to.taps = output_at(ctx, &p->workspace, &r, col);
+            if (run->total > POOLING_TAPS)
+                reduce_long(p, &r, run, coding, &to);
+            else
+                reduce_run(p, run, &coding, &to);
+            col += run->pixels;
+        }
+        if (!p->is_direct) {
+            int64_t row = ((r.n * dims[2] + r.od) * dims[3] + r.oh) * dims[4] + r.col;
+            struct block block = {data, to.stride, row, r.col_end - r.col, r.channel, r.channels};
+            epilogue_apply(&p->epilogue, ctx, &block);
+        }
+    } while (next_row(p, ctx, &r));
 }

@@ -15,6 +15,8 @@ from primdnn.primitives.window import as_3d, struct_5d
 
 # Work is split until there are this many items, where the problem allows.
 ENOUGH_ITEMS = 128
+# What the taps of an item read, over contiguous channels.
+ITEM_BYTES = 1 << 17
 
 
 def _dequantizes_first(problem: PoolingProblem) -> bool:
@@ -116,15 +118,16 @@ class Channels(_Vectorised):
             program.add_job("pooling_backward", params, items=items, cycles=2 * self.cycles())
             return
         takes_bytes = self._takes_bytes()
-        block = self._channel_block(rows * cols, 128 if takes_bytes else 64)
-        rows *= ceil_div(channels, block)
-        most_cols = lib.POOLING_BLOCK * (4 if takes_bytes else 1) // round_up(block, self.isa.vlen)
-        pieces = max(
-            ceil_div(cols, most_cols), min(ceil_div(ENOUGH_ITEMS, rows), ceil_div(cols, 8))
-        )
-        block_cols = ceil_div(cols, pieces)
-        items = rows * ceil_div(cols, block_cols)
-        blocks = {"block_channels": block, "block_cols": block_cols}
+        size = program.tensors["src"].dtype.size
+        # A tap reads at least a kilobyte where it can, so that the hardware prefetches it.
+        block = self._channel_block(rows * cols, 1024 // size)
+        lanes = round_up(block, self.isa.vlen)
+        pixels = ceil_div(ITEM_BYTES, self.problem.taps * lanes * size)
+        most_cols = min(pixels, lib.POOLING_BLOCK * (4 if takes_bytes else 1) // lanes)
+        block_cols = ceil_div(cols, ceil_div(cols, most_cols))
+        block_rows = max(pixels // cols, 1)
+        items = ceil_div(rows, block_rows) * ceil_div(cols, block_cols) * ceil_div(channels, block)
+        blocks = {"block_channels": block, "block_rows": block_rows, "block_cols": block_cols}
         if not takes_bytes:
             self.add_forward(program, "pooling_channels", 1, items, is_direct=True, **blocks)
             return

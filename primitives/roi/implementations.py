@@ -66,7 +66,8 @@ class Channels(Implementation[RoiProblem]):
     def plan(self, program: Program) -> None:
         problem = self.problem
         src, dst = program.tensors[problem.src], program.tensors[problem.dst]
-        params = _add_box_check(problem, program) | {"spans": [], "taps": [], "samples": []}
+        params = _add_box_check(problem, program)
+        params.update(spans=[], taps=[], samples=[])
         for size, bins in zip(src.dims[2:], dst.dims[2:], strict=True):
             # With no ratio, the samples of a bin are more than half a pixel apart.
             samples = bins * problem.sampling_ratio or 2 * (size + bins + 4)
