@@ -32,7 +32,7 @@ setup(
         for name, folder in FOLDERS.items()
         for marker in sorted(Path(folder).rglob("__init__.py"))
     ],
-    package_data={"primdnn": ["py.typed"], "primdnn.cdefs": ["*.pyi"]},
+    package_data={"primdnn": ["py.typed", "*.pyi"], "primdnn.cdefs": ["*.pyi"]},
     include_package_data=False,
     ext_modules=[
         Extension(

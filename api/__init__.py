@@ -1,96 +1,42 @@
 """Deep-learning primitives for CPUs, modelled on oneDNN."""
 
-from primdnn import _threadpoolctl, _verbose, functional, quantized
-from primdnn._cache import CacheInfo, cache_clear, cache_info, set_cache_limit
-from primdnn._prepare import Prepared, prepare
-from primdnn._reorder import reorder
-from primdnn._tune import tune
-from primdnn.engine.attr import Attr, PostOp
-from primdnn.engine.descriptor import Descriptor
-from primdnn.engine.engine import Engine
-from primdnn.engine.enums import DataType, PropKind, Status
-from primdnn.engine.errors import (
-    Error,
-    InvalidArgumentsError,
-    PerformanceWarning,
-    UnimplementedError,
-)
-from primdnn.engine.event import Event
-from primdnn.engine.memory import Memory
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.primitive import Primitive
-from primdnn.engine.primitive_desc import PrimitiveDesc
-from primdnn.engine.profile import Profile
-from primdnn.engine.stream import Plan, Stream
-from primdnn.primitives.attention import AttentionDesc
-from primdnn.primitives.binary import BinaryDesc, SumDesc
-from primdnn.primitives.concat import ConcatDesc
-from primdnn.primitives.convolution import ConvolutionDesc, DeconvolutionDesc
-from primdnn.primitives.eltwise import EltwiseDesc
-from primdnn.primitives.inner_product import InnerProductDesc
-from primdnn.primitives.matmul import MatmulDesc
-from primdnn.primitives.norm import BatchNormDesc, GroupNormDesc, LayerNormDesc
-from primdnn.primitives.pooling import PoolingDesc
-from primdnn.primitives.reduction import ReductionDesc
-from primdnn.primitives.reorder import ReorderDesc, ReshapeDesc, TransposeDesc
-from primdnn.primitives.resampling import ResamplingDesc
-from primdnn.primitives.roi import RoiAlignDesc, RoiPoolingDesc
-from primdnn.primitives.softmax import SoftmaxDesc
+import ast as _ast
+import os as _os
+import sys as _sys
+
+from primdnn import _threadpoolctl
 
 __version__ = "0.1.0"
 
-_threadpoolctl.register(__version__)
-_verbose.install()
 
-__all__ = [
-    "AttentionDesc",
-    "Attr",
-    "BatchNormDesc",
-    "BinaryDesc",
-    "CacheInfo",
-    "ConcatDesc",
-    "ConvolutionDesc",
-    "DataType",
-    "DeconvolutionDesc",
-    "Descriptor",
-    "EltwiseDesc",
-    "Engine",
-    "Error",
-    "Event",
-    "GroupNormDesc",
-    "InnerProductDesc",
-    "InvalidArgumentsError",
-    "LayerNormDesc",
-    "MatmulDesc",
-    "Memory",
-    "MemoryDesc",
-    "PerformanceWarning",
-    "Plan",
-    "PoolingDesc",
-    "PostOp",
-    "Prepared",
-    "Primitive",
-    "PrimitiveDesc",
-    "Profile",
-    "PropKind",
-    "ReductionDesc",
-    "ReorderDesc",
-    "ResamplingDesc",
-    "ReshapeDesc",
-    "RoiAlignDesc",
-    "RoiPoolingDesc",
-    "SoftmaxDesc",
-    "Status",
-    "Stream",
-    "SumDesc",
-    "TransposeDesc",
-    "UnimplementedError",
-    "cache_clear",
-    "cache_info",
-    "functional",
-    "prepare",
-    "quantized",
-    "reorder",
-    "set_cache_limit",
-    "tune",
-]
+def _read_homes() -> dict[str, str]:
+    """The module that defines each public name, as the stub beside this file declares."""
+    with open(_os.path.join(__path__[0], "__init__.pyi"), encoding="utf-8") as stub:
+        imports = [node for node in _ast.parse(stub.read()).body if type(node) is _ast.ImportFrom]
+    return {alias.name: str(node.module) for node in imports for alias in node.names}
+
+
+_HOMES = _read_homes()
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    """Imports a name on first use, so that a program pays only for the primitives that it runs."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    is_module = _HOMES[name] == __name__
+    home = f"{__name__}.{name}" if is_module else _HOMES[name]
+    __import__(home)
+    value = globals()[name] = _sys.modules[home] if is_module else getattr(_sys.modules[home], name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+_threadpoolctl.register(__version__)
+if _os.environ.get("PRIMDNN_VERBOSE"):
+    from primdnn import _verbose
+
+    _verbose.install()

@@ -3,12 +3,13 @@
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from primdnn.engine import values
 from primdnn.engine.engine import Engine
 from primdnn.engine.errors import invalid
+from primdnn.engine.memory import Array
 from primdnn.engine.primitive import Primitive
 from primdnn.engine.runner import MAX_RETAINED_SCRATCH
 from primdnn.engine.stream import Stream
@@ -29,6 +30,13 @@ class CacheInfo(NamedTuple):
     scratch_nbytes: int
 
 
+class Entry(NamedTuple):
+    """A primitive, and what allocates each output that its caller does not pass."""
+
+    primitive: Primitive
+    outputs: list[tuple[str, Callable[[], Array]]]
+
+
 class Cache:
     """Primitives by key, the least recently used first. Safe on many threads."""
 
@@ -40,7 +48,7 @@ class Cache:
     def clear(self) -> None:
         """Forgets everything but the limit."""
         with self.lock:
-            self._entries: OrderedDict[Hashable, tuple[Primitive, int]] = OrderedDict()
+            self._entries: OrderedDict[Hashable, tuple[Entry, int]] = OrderedDict()
             self._hits = self._misses = self._nbytes = 0
             self._engine: Engine | None = None
             self._idle_streams: list[Stream] = []
@@ -51,8 +59,8 @@ class Cache:
         engine = self._engine = self._engine or Engine()
         return engine
 
-    def get(self, key: Hashable) -> Primitive | None:
-        """The primitive, if it is here."""
+    def get(self, key: Hashable) -> Entry | None:
+        """The entry, if it is here."""
         with self.lock:
             entry = self._entries.get(key)
             if entry is None:
@@ -62,14 +70,15 @@ class Cache:
             self._entries.move_to_end(key)
             return entry[0]
 
-    def put(self, key: Hashable, primitive: Primitive) -> None:
-        """Keeps a primitive, unless it alone is over the limit."""
+    def put(self, key: Hashable, entry: Entry) -> None:
+        """Keeps an entry, unless it alone is over the limit."""
+        primitive = entry.primitive
         programs = {operation.program for operation in primitive._operations}
         nbytes = _BYTES_PER_ARGUMENT * len(primitive.pd.args) + sum(p.nbytes for p in programs)
         with self.lock:
             if key not in self._entries and nbytes <= self.limit:
                 self.shrink_to(self.limit - nbytes)
-                self._entries[key] = primitive, nbytes
+                self._entries[key] = entry, nbytes
                 self._nbytes += nbytes
 
     def shrink_to(self, nbytes: int) -> None:

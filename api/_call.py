@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from primdnn._cache import CACHE
+from primdnn._cache import CACHE, Entry
 from primdnn.engine.binding import as_memory
 from primdnn.engine.descriptor import Descriptor
 from primdnn.engine.errors import InvalidArgumentsError, invalid
@@ -16,8 +16,9 @@ from primdnn.engine.primitive_desc import PrimitiveDesc
 
 # Takes a `MemoryDesc` for each tensor and the options, all by name.
 Describe = Callable[..., Descriptor]
-_OPTIONAL = {"bias", "scale", "shift", "mean", "variance", "mask", "dst"}
-_SIMPLE_TYPES = {int, bool, str, type(None)}
+_OPTIONAL = {"bias", "mask", "dst"}
+_PLAIN_TYPES = {int, str, type(None)}
+_SMALL_BYTES = 32 << 10
 
 
 def call(describe: Describe, tensors: dict[str, Any], out: Any, **options: Any) -> Array:
@@ -32,31 +33,31 @@ def call(describe: Describe, tensors: dict[str, Any], out: Any, **options: Any) 
             args[name] = tensor
             key += (name, tensor.shape, tensor.strides, tensor.dtype)
     for value in options.values():
-        # Types are part of the key, since 1 and True are equal but not equally valid.
-        key += (type(value), value if type(value) in _SIMPLE_TYPES else _frozen(value))
+        key.append(value if type(value) in _PLAIN_TYPES else _frozen(value))
 
-    primitive = CACHE.get(tuple(key))
-    if primitive is None:
+    entry = CACHE.get(tuple(key))
+    if entry is None:
         if split := [name for name, a in args.items() if name != "dst" and _splits_elements(a)]:
-            return call(
-                describe, args | {name: args[name].copy() for name in split}, out, **options
-            )
+            copies = {name: args[name].copy() for name in split}
+            return call(describe, args | copies, out, **options)
         descs = {name: _describe(name, array) for name, array in args.items()}
-        primitive = Primitive(PrimitiveDesc(CACHE.engine, describe(**descs, **options)))
-        CACHE.put(tuple(key), primitive)
+        pd = PrimitiveDesc(CACHE.engine, describe(**descs, **options))
+        primitive = Primitive(pd)
+        outputs = [name for name in primitive._binder._problem.outputs if name not in args]
+        entry = Entry(primitive, [(name, _allocator(pd.args[name])) for name in outputs])
+        CACHE.put(tuple(key), entry)
 
-    expected = primitive._pd._choice().args
-    if len(args) < len(expected):
-        for name in primitive._binder._problem.outputs:
-            if name not in args:
-                args[name] = _empty(expected[name])
-    CACHE.execute(primitive, args)
+    for name, allocator in entry.outputs:
+        args[name] = allocator()
+    CACHE.execute(entry.primitive, args)
     result: Array = args["dst"]
     return result
 
 
 def as_array(name: str, tensor: Any) -> Array:
     """A view of a tensor. Python numbers, and lists of them, become f32."""
+    if isinstance(tensor, np.ndarray):
+        return np.asarray(tensor)
     if name == "dst" or not isinstance(tensor, int | float | list | tuple | np.generic):
         return as_memory("out" if name == "dst" else name, tensor).numpy()
     try:
@@ -69,14 +70,17 @@ def as_array(name: str, tensor: Any) -> Array:
 
 
 def _frozen(value: Any) -> object:
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
-    if isinstance(value, list | tuple | range):
-        return tuple([item if type(item) is int else (type(item), _frozen(item)) for item in value])
-    if isinstance(value, float | np.floating):
-        return float(value).hex()  # tells -0.0 from 0.0
-    if isinstance(value, int | str | np.generic | np.dtype | type | MemoryDesc | None):
+    """An option as part of a key. 1, 1.0 and True are equal, but not equally valid."""
+    if type(value) in _PLAIN_TYPES:
         return value
+    if isinstance(value, (bool, float, np.generic)):
+        return type(value), repr(value)
+    if isinstance(value, (list, tuple, range)):
+        return tuple(map(_frozen, value))
+    if isinstance(value, np.ndarray):
+        return _frozen(value.tolist())
+    if isinstance(value, (str, np.dtype, type)):
+        return type(value), value
     return object()  # such as an iterator: it matches no entry, and the descriptor judges it
 
 
@@ -94,5 +98,10 @@ def _describe(name: str, array: Array) -> MemoryDesc:
         raise InvalidArgumentsError(f"{'out' if name == 'dst' else name}: {error}{hint}") from None
 
 
-def _empty(desc: MemoryDesc) -> Array:
-    return Memory(desc, buffer=allocate(desc.nbytes)).numpy()
+def _allocator(desc: MemoryDesc) -> Callable[[], Array]:
+    """Aligning a small output would cost more time than it saves."""
+    if desc.nbytes > _SMALL_BYTES or desc.origin or not desc.nbytes or not desc.strides:
+        return lambda: Memory(desc, buffer=allocate(desc.nbytes)).numpy()
+    strides = tuple(stride * desc.dtype.size for stride in desc.strides)
+    dims, dtype = desc.dims, desc.dtype.numpy
+    return lambda: np.ndarray(dims, dtype, None, 0, strides)

@@ -162,6 +162,8 @@ def _auxiliary(kind: str, desc: Any, tensors: dict[str, MemoryDesc]) -> Iterator
         yield f"alg:{kind}_{desc.algorithm}{use_dst}"
     if kind == "eltwise":
         yield "alpha:{:g} beta:{:g}".format(*_alpha_and_beta(desc))
+    if kind == "reduction":
+        yield f"p:{desc.p:g} eps:{desc.epsilon:g}"
     if hasattr(desc, "axis"):
         yield f"axis:{desc.axis % max(len(tensors['dst'].dims), 1)}"
     if kind.endswith("_normalization"):

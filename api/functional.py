@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 import primdnn as dnn
 from primdnn._call import as_array, call
 from primdnn.engine import values
@@ -265,7 +267,7 @@ def layer_norm(
     out: TensorLike | None = None,
 ) -> Array:
     """Normalizes the last axis. With `rms`, the mean is not subtracted."""
-    tensors = {"src": x, "scale": scale, "shift": shift}
+    tensors = _norm_tensors(x, scale=scale, shift=shift)
     return call(_norm_desc, tensors, out, descriptor=dnn.LayerNormDesc, epsilon=epsilon, rms=rms)
 
 
@@ -284,7 +286,7 @@ def batch_norm(
         raise dnn.InvalidArgumentsError("mean and variance must be given together, or not at all")
     return call(
         _norm_desc,
-        {"src": x, "scale": scale, "shift": shift, "mean": mean, "variance": variance},
+        _norm_tensors(x, scale=scale, shift=shift, mean=mean, variance=variance),
         out,
         descriptor=dnn.BatchNormDesc,
         epsilon=epsilon,
@@ -302,17 +304,25 @@ def group_norm(
     out: TensorLike | None = None,
 ) -> Array:
     """Normalizes each group of channels in each image."""
-    tensors = {"src": x, "scale": scale, "shift": shift}
+    tensors = _norm_tensors(x, scale=scale, shift=shift)
     return call(
         _norm_desc, tensors, out, descriptor=dnn.GroupNormDesc, groups=groups, epsilon=epsilon
     )
 
 
 def reduction(
-    x: TensorLike, algorithm: str, axes: PerAxis, *, out: TensorLike | None = None
+    x: TensorLike,
+    algorithm: str,
+    axes: PerAxis,
+    *,
+    p: float = 2.0,
+    epsilon: float = 0.0,
+    out: TensorLike | None = None,
 ) -> Array:
     """The `sum`, `mean`, `max` or the like along axes, which stay with size 1."""
-    return call(dnn.ReductionDesc, {"src": x}, out, algorithm=algorithm, axes=axes)
+    return call(
+        dnn.ReductionDesc, {"src": x}, out, algorithm=algorithm, axes=axes, p=p, epsilon=epsilon
+    )
 
 
 def resampling(
@@ -360,6 +370,17 @@ def _reorder_desc(
     if dst and (dst.dtype != wanted.dtype or (layout and dst != wanted)):
         raise dnn.InvalidArgumentsError(f"out is {dst}, but dtype and layout ask for {wanted}")
     return dnn.ReorderDesc(src=src, dst=dst or wanted)
+
+
+def _norm_tensors(x: TensorLike, **vectors: Any) -> dict[str, TensorLike]:
+    """A norm reads its short vectors as dense f32, whatever the type of `x`."""
+    tensors = {"src": x}
+    for name, vector in vectors.items():
+        if vector is not None and vector is not False:
+            array = as_array(name, vector)
+            is_half = array.itemsize == 2 and array.dtype.kind not in "iu"
+            tensors[name] = np.asarray(array, np.float32 if is_half else None, order="C")
+    return tensors
 
 
 def _norm_desc(

@@ -3,6 +3,7 @@
 Saved pickles name `restore` and nothing else of ours, so it must stay in this module.
 """
 
+import sys
 from collections.abc import Callable
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -35,6 +36,10 @@ def reduced(name: str, /, **state: Any) -> Reduced:
 
 def restore(version: int, name: str, state: dict[str, Any]) -> Any:
     """Builds the object again, through the same checks as a new one."""
+    # Types and packed formats register when their modules load, which the package leaves until use.
+    package = sys.modules["primdnn"]
+    for public in package.__all__:
+        getattr(package, public)
     if version != FORMAT_VERSION or name not in RESTORERS:
         raise UnimplementedError(
             f"this pickle holds {shown(name)} in format {shown(version)}, but this release reads "

@@ -198,7 +198,11 @@ def _concat(text: str, auxiliary: _Auxiliary) -> _Fields:
 def _reduction(text: str, auxiliary: _Auxiliary) -> _Fields:
     src, dst = (parse_dims(part) for part in text.partition(":")[::2])
     axes = tuple(i for i, (a, b) in enumerate(zip(src, dst, strict=False)) if a != b)
-    return {"src": src, "dst": dst}, {"algorithm": _algorithm(auxiliary), "axes": axes}
+    fields: dict[str, Any] = {"algorithm": _algorithm(auxiliary), "axes": axes}
+    if fields["algorithm"].startswith("norm"):
+        fields["p"] = parse_float(auxiliary.get("p", "2"), "p")
+        fields["epsilon"] = parse_float(auxiliary.get("eps", "0"), "eps")
+    return {"src": src, "dst": dst}, fields
 
 
 def _resampling(text: str, auxiliary: _Auxiliary) -> _Fields:

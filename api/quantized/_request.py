@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from primdnn._cache import CACHE
+from primdnn._cache import CACHE, Entry
 from primdnn.engine import values
 from primdnn.engine.attr import Attr, PostOp
 from primdnn.engine.descriptor import Descriptor
@@ -77,10 +77,11 @@ class Request:
             src = src.copy()
         engine = CACHE.engine if self.stream is None else self.stream.engine
         desc = describe(src=MemoryDesc.from_array(src), dst=MemoryDesc.from_array(dst))
-        primitive = CACHE.get((engine, desc, attr))
-        if primitive is None:
-            primitive = Primitive(PrimitiveDesc(engine, desc, attr))
-            CACHE.put((engine, desc, attr), primitive)
+        entry = CACHE.get((engine, desc, attr))
+        if entry is None:
+            entry = Entry(Primitive(PrimitiveDesc(engine, desc, attr)), [])
+            CACHE.put((engine, desc, attr), entry)
+        primitive = entry.primitive
         args = {"src": src, "dst": dst, **scales}
         if self.stream is None:
             CACHE.execute(primitive, args)

@@ -1,0 +1,26 @@
+"""Importing is cheap, because each public name loads on first use."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import primdnn as dnn
+
+
+def test_importing_loads_no_primitive_and_no_optional_package():
+    program = "import sys, primdnn; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    heavy = ("primdnn.primitives", "primdnn.cli", "ml_dtypes", "matplotlib", "pycparser")
+    assert [name for name in loaded if name.startswith(heavy)] == []
+
+
+def test_the_stub_exports_what_it_imports():
+    stub = ast.parse(Path(dnn.__file__).with_suffix(".pyi").read_text())
+    assert sorted(ast.literal_eval(stub.body[-1].value)) == dnn.__all__
+    assert all(getattr(dnn, name).__name__.endswith(name) for name in dnn.__all__)
+    assert set(dnn.__all__) < set(dir(dnn))
+    with pytest.raises(AttributeError, match="has no attribute 'Absent'"):
+        dnn.Absent  # noqa: B018
