@@ -7,7 +7,6 @@ It needs the `demo` extra, and downloads the model (90 MB) on the first run.
 
 import argparse
 import functools
-import json
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -173,8 +172,9 @@ def load_model(folder: Path | None = None) -> tuple[Tensors, Callable[[str], lis
         with safe_open(checkpoint, "np") as file:
             return np.asarray(file.get_tensor(name), np.float32)
 
-    settings = json.loads(vocabulary.read_text(encoding="utf-8"))
-    tokenizer = Tokenizer.from_str(json.dumps(settings | {"padding": None, "truncation": None}))
+    settings = Tokenizer.from_file(str(vocabulary))
+    settings.padding = settings.truncation = None
+    tokenizer = settings.compile()
     return tensors, lambda text: list(tokenizer.encode(text).ids)
 
 

@@ -1,0 +1,117 @@
+"""The examples, on their real models and data."""
+
+import csv
+import os
+import re
+import signal
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import skimage.data
+from distributed import Client, LocalCluster
+from PIL import Image
+
+import batch_dask
+import minilm
+import primdnn as dnn
+import resnet50
+import train_digits
+from perf.models import minilm_onnx
+
+EXAMPLES = Path(resnet50.__file__).parent
+
+
+def run(name, *args, **environment):
+    command = [sys.executable, "-W", "error::UserWarning:__main__", EXAMPLES / name, *args]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+def labels_in(output):
+    return {label: float(p) for p, label in re.findall(r"(?m)^ (0\.\d+)  ([^,\n]+)", output)}
+
+
+def test_resnet50_gives_pytorchs_probabilities():
+    result = run("resnet50.py")
+    expected = {"Egyptian cat": 0.498, "tabby": 0.249, "tiger cat": 0.225}
+    assert labels_in(result.stdout) == pytest.approx(expected, abs=0.002), result.stderr
+    assert "convolution" in result.stdout and "ref:any" not in result.stdout
+
+
+@pytest.mark.parametrize("dtype", ["int8", "bf16"])
+def test_resnet50_keeps_its_top_label(dtype):
+    result = run("resnet50.py", "--dtype", dtype)
+    assert list(labels_in(result.stdout))[:1] == ["Egyptian cat"], result.stderr
+    assert "ref:any" not in result.stdout
+
+
+def test_resnet50_without_a_network_or_an_image(tmp_path):
+    result = run("resnet50.py", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
+    assert "no network" in result.stdout and "Latency" in result.stdout
+    assert not labels_in(result.stdout)
+    result = run("resnet50.py", __file__)
+    assert result.returncode == 2 and "cannot read" in result.stderr
+
+
+def test_minilm_matches_onnx_runtime_at_any_length():
+    tensors, tokenize = minilm.load_model()
+    model = minilm.MiniLM(tensors, dnn.Stream(dnn.Engine()))
+    session = onnxruntime.InferenceSession(minilm_onnx())
+    for text in ("", minilm.QUERY, *minilm.SENTENCES, "one two three " * 170):
+        ids = np.array([tokenize(text)])
+        feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        expected = session.run(None, feed)[0][0].mean(axis=0)
+        assert model.embed(ids[0]) == pytest.approx(expected / np.linalg.norm(expected), abs=1e-4)
+    assert ids.size == 512
+    assert model.embed(tokenize("one two three " * 340)) == pytest.approx(
+        model.embed(ids[0]), abs=1e-6
+    )
+
+
+def test_minilm_ranks():
+    lines = run("minilm.py", "a pet", "interest rates rose", "my dog").stdout.splitlines()
+    assert [line[8:] for line in lines[2:4]] == ["my dog", "interest rates rose"]
+
+
+def test_training_reaches_97_percent():
+    *_, (_, accuracy) = train_digits.train(epochs=12, seed=0)
+    assert accuracy >= 0.97
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for index in range(12):
+        Image.fromarray(skimage.data.chelsea()).save(tmp_path / f"cat{index}.png")
+    (tmp_path / "=notes.txt").write_text("no image")
+    (tmp_path / "cut.png").write_bytes((tmp_path / "cat0.png").read_bytes()[:999])
+    return tmp_path
+
+
+def test_dask_reports_unreadable_images_and_keeps_the_rest(photos):
+    result = run("batch_dask.py", photos, "--workers", "1")
+    rows = {row["file"]: row for row in csv.DictReader(result.stdout.splitlines())}
+    assert result.returncode == 1 and "12 classified, 2 failed" in result.stderr
+    assert rows.pop("./=notes.txt")["error"] == "not an image"
+    assert "truncated" in rows.pop("cut.png")["error"]
+    assert [row["label"] for row in rows.values()] == ["Egyptian cat"] * 12
+
+
+def test_dask_survives_a_killed_worker(photos):
+    def stream_threads(dask_worker):
+        network = dask_worker.plugins["resnet50"].network
+        return network and network.stream.threads
+
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None)
+    with cluster, Client(cluster.scheduler_address) as client:
+        paths = sorted(photos.glob("cat*"))
+        results = batch_dask.classify_files(client, paths, partial(resnet50.load_model))
+        found = [next(results)]
+        os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+        found += results
+        assert set(client.run(stream_threads, on_error="ignore").values()) - {None} == {1}
+    assert sorted(path for path, _ in found) == paths
+    assert {result.label for _, result in found} == {"Egyptian cat"}

@@ -1,0 +1,103 @@
+"""docs/primitives.md against the real dispatch. Run this file to print the table anew."""
+
+import itertools
+from pathlib import Path
+
+import primdnn as dnn
+
+PAGE = Path(__file__).parents[1] / "docs/primitives.md"
+DIRECTIONS = {"forward_training": "forward", **{d: d for d in dnn.PropKind if not d.is_forward}}
+# The type of the weights that goes with each type of source.
+WEIGHT_TYPES = {"f32": "f32", "bf16": "bf16", "f16": "f16", "s32": "s32", "s8": "s8", "u8": "s8"}
+IMAGE, MATRIX = (2, 32, 14, 14), (40, 64)
+POOLS = ("max", "avg_include_padding")
+
+
+def samples(dtype, layout):
+    """Descriptors and their fields, varied enough to reach every implementation."""
+
+    def tensor(dims, layout=None):
+        return dnn.MemoryDesc(dims, dtype, layout)
+
+    def weights(*dims):
+        return dnn.MemoryDesc(dims, WEIGHT_TYPES[dtype], "any")
+
+    image, matrix = tensor(IMAGE, layout), tensor(MATRIX)
+    boxes = {"src": image, "rois": dnn.MemoryDesc((3, 5)), "output_size": 2}
+    for descriptor in (dnn.ConvolutionDesc, dnn.DeconvolutionDesc):
+        for strides in (1, 2):
+            yield descriptor, {"src": image, "weights": weights(32, 32, 3, 3), "strides": strides}
+        for groups in (8, 32):
+            filters = weights(32, 32 // groups, 3, 3)
+            yield descriptor, {"src": image, "weights": filters, "groups": groups}
+    for src in (matrix, tensor((1, 64))):
+        for given in (weights(64, 48), dnn.MemoryDesc((64, 48), WEIGHT_TYPES[dtype])):
+            yield dnn.MatmulDesc, {"src": src, "weights": given}
+            yield dnn.InnerProductDesc, {"src": src, "weights": given.permute((1, 0))}
+    yield dnn.AttentionDesc, dict.fromkeys(("query", "key", "value"), tensor(IMAGE))
+    for algorithm, kernel in itertools.product(POOLS, (3, 14)):
+        yield dnn.PoolingDesc, {"src": image, "algorithm": algorithm, "kernel": kernel}
+    yield dnn.RoiPoolingDesc, {**boxes, "algorithm": "max"}
+    yield dnn.RoiAlignDesc, {**boxes, "algorithm": "avg"}
+    yield dnn.ResamplingDesc, {"src": image, "algorithm": "linear", "output_size": 20}
+    yield dnn.EltwiseDesc, {"src": image, "algorithm": "relu"}
+    yield dnn.BinaryDesc, {"src0": image, "src1": image, "algorithm": "add"}
+    yield dnn.SumDesc, {"srcs": [image, image]}
+    for axis in (1, -1):
+        yield dnn.SoftmaxDesc, {"src": image, "axis": axis}
+        yield dnn.ReductionDesc, {"src": image, "algorithm": "sum", "axes": axis}
+    yield dnn.LayerNormDesc, {"src": matrix}
+    yield dnn.BatchNormDesc, {"src": image}
+    yield dnn.GroupNormDesc, {"src": image, "groups": 4}
+    yield dnn.ReorderDesc, {"src": image, "dst": tensor(IMAGE)}
+    yield dnn.TransposeDesc, {"src": image}
+    yield dnn.ReshapeDesc, {"src": image, "shape": (-1,)}
+    yield dnn.ConcatDesc, {"srcs": [image, image], "axis": 1}
+
+
+def dispatch(engine):
+    """{descriptor: {direction: {type: the techniques that accept some sample}}}"""
+    found = {}
+    for dtype, layout in itertools.product(WEIGHT_TYPES, ("nhwc", "nchw")):
+        for descriptor, fields in samples(dtype, layout):
+            has_directions = "prop_kind" in descriptor.__dataclass_fields__
+            hint = None
+            for prop_kind, direction in list(DIRECTIONS.items())[: None if has_directions else 1]:
+                desc = descriptor(**fields, **{"prop_kind": prop_kind} if has_directions else {})
+                pd = dnn.PrimitiveDesc(engine, desc, hint=hint)
+                hint = hint or (pd if pd.init() == "success" else None)
+                # Where `backward` writes only diff_src, it is another name for `backward_data`.
+                if pd.init() == "success" and (direction != "backward" or "diff_scale" in pd.args):
+                    by_type = found.setdefault(descriptor, {}).setdefault(direction, {})
+                    names = {each.impl_name.partition(":")[0] for each in pd.implementations()}
+                    by_type.setdefault(dtype, set()).update(names)
+    return found
+
+
+def table(found):
+    lines = ["| Primitive | Direction | Types | Implementations |", "|---|---|---|---|"]
+    for descriptor, directions in found.items():
+        for direction, by_type in directions.items():
+            types_by_names = {}
+            for dtype, names in by_type.items():
+                text = ", ".join(f"`{name}`" for name in sorted(names - {"ref"})) or "only `ref`"
+                types_by_names.setdefault(text, []).append(dtype)
+            for text, types in types_by_names.items():
+                lines.append(f"| {descriptor.kind} | {direction} | {', '.join(types)} | {text} |")
+    return "\n".join(lines)
+
+
+def test_the_table_is_the_dispatch_and_leaves_nothing_out(engine):
+    found = dispatch(engine)
+    assert f"\n\n{table(found)}\n\n" in PAGE.read_text(), "run this file to print the true table"
+    public = [getattr(dnn, name) for name in dnn.__all__]
+    descriptors = [kind for kind in public if hasattr(kind, "kind") and hasattr(kind, "parsers")]
+    assert set(found) == set(descriptors)
+    for descriptor, directions in found.items():
+        each = [names for by_type in directions.values() for names in by_type.values()]
+        assert all("ref" in names for names in each)
+        assert set().union(*each) == {kind.name for kind in descriptor.implementations}
+
+
+if __name__ == "__main__":
+    print(table(dispatch(dnn.Engine())))
