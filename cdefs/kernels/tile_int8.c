@@ -3,7 +3,7 @@
 typedef vs32 lanes;
 #define MULTIPLY multiply_int8
 #define SPLAT(address) vs32_splat(*(const s32 *)(address))
-#define DOT vs32_dot
+#define DOT(sum, a, b) ((sum) = vs32_dot(sum, a, b))
 #define ADD(a, b) (vs32)((vu32)(a) + (vu32)(b))
 #define CLAMP(x, low, high) (x)
 #define STEP(t) 4

@@ -19,7 +19,13 @@ INLINE void accumulate(lanes sum[TILE_M][TILE_V], const uintptr_t *a, int64_t of
     UNROLL for (int m = 0; m < M; m++)
     {
         lanes x = SPLAT((const void *)(a[m] + (uintptr_t)offset));
-        UNROLL for (int v = 0; v < V; v++) sum[m][v] = DOT(sum[m][v], x, b[v]);
+        UNROLL for (int v = 0; v < V; v++)
+        {
+            lanes next = sum[m][v];
+            DOT(next, x, b[v]);
+            PIN_VECTOR(next);
+            sum[m][v] = next;
+        }
     }
 }
 
@@ -48,7 +54,7 @@ INLINE void finish(lanes sum[TILE_M][TILE_V], const struct tile *t, int64_t row,
         vs32_store(out + v * VLEN, (vs32)sum[m][v]);
 }
 
-INLINE int all_equal(const uintptr_t *a, uintptr_t value, int M)
+INLINE int all_equal(const volatile uintptr_t *a, uintptr_t value, int M)
 {
     UNROLL for (int m = 0; m < M; m++) if (a[m] != value) return 0;
     return 1;
@@ -75,7 +81,7 @@ INLINE void run_strip(const struct tile *t, struct strip *s, int M, int V)
             uintptr_t a[TILE_M];
             UNROLL for (int m = 0; m < M; m++) a[m] = rows[m];
             const char *w_end = w + t->depth * k_bytes;
-            if (__builtin_expect(all_equal(a, t->zeros, M), 0)) {
+            if (__builtin_expect(a[0] == t->zeros, 0) && all_equal(rows, t->zeros, M)) {
                 w = w_end;
                 continue;
             }

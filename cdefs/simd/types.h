@@ -15,6 +15,24 @@ typedef uint8_t vu8 __attribute__((vector_size(4 * VLEN)));
 typedef float vf32_unaligned __attribute__((vector_size(4 * VLEN), aligned(1)));
 typedef int32_t vs32_unaligned __attribute__((vector_size(4 * VLEN), aligned(1)));
 
+/* Makes the compiler finish a vector here, in the register that it already has. Without this it
+ * reorders an unrolled tile until the sums spill. */
+#if defined(__AVX512F__) || (defined(__AVX2__) && VLEN == 8)
+#define PIN_VECTOR(x) __asm__ volatile("" : "+v"(x))
+#elif defined(__aarch64__) && VLEN == 4
+#define PIN_VECTOR(x) __asm__ volatile("" : "+w"(x))
+#else
+#define PIN_VECTOR(x) (void)(x)
+#endif
+
+/* sum + a * b, in the register that holds `sum`. Left to choose among x86's three forms of FMA, gcc
+ * moves a tile's sums from register to register, and spills them. */
+#if defined(__AVX512F__) || (defined(__FMA__) && VLEN == 8)
+#define ACCUMULATE(sum, a, b) __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#else
+#define ACCUMULATE(sum, a, b) ((sum) = vf32_fma(a, b, sum))
+#endif
+
 INLINE vf32 vf32_load(const f32 *p)
 {
     return *(const vf32_unaligned *)p;

@@ -1,6 +1,7 @@
 """Plans a weight gradient: the product of an image's windows, transposed, with a gradient."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from math import prod
 
 from primdnn.cdefs import lib
@@ -116,7 +117,7 @@ def _as_one_line(src: Image, gradient: Image) -> tuple[Image, Image]:
         spatial = zip(image.strides[2:], image.windows, strict=True)
         steps = (image.strides[0], *[stride * w.stride for stride, w in spatial])
         moving = [(n, step) for n, step in zip(sizes, steps, strict=True) if n > 1] or [(1, 0)]
-        if any(a[1] != b[0] * b[1] for a, b in zip(moving, moving[1:], strict=False)):
+        if any(a[1] != b[0] * b[1] for a, b in pairwise(moving)):
             return src, gradient
         if any(w.before for w in image.windows):
             return src, gradient

@@ -57,7 +57,7 @@ class Image(NamedTuple):
     @property
     def is_padded(self) -> bool:
         """Whether any tap falls outside the image."""
-        return any([w.is_padded for w in self.windows])
+        return any(w.is_padded for w in self.windows)
 
     def folded(self, lane: Lane) -> "Image":
         """With each line of a window as one tap, if its elements follow each other in memory."""
