@@ -10,6 +10,7 @@ from primdnn.engine.layout import Dims, ceil_div, dense_strides, merge_axes, rou
 from primdnn.engine.memory_desc import axis_order, dense, strided
 from primdnn.engine.problem import Problem
 from primdnn.engine.program import Program, Tensor
+from primdnn.engine.short_rows import with_long_rows
 from primdnn.engine.strided_copy import add_strided_copy, lies_across
 
 
@@ -133,14 +134,25 @@ class Epilogue:
             [dst.dims[axis] for axis in order],
             [[steps[axis] for axis in order] for steps in (o.strides for o in self.operands)],
         )
-        rows, cols, vlen = prod(dims[:-1]), dims[-1], program.isa.vlen
+        merged = [
+            Tensor(operand.at, strided(dims, operand.dtype, steps))
+            for operand, steps in zip(self.operands, strides, strict=True)
+        ]
+        for operands in with_long_rows(program, merged):
+            part = Epilogue(operands[0])
+            part.operands, part.stages = operands, self.stages
+            part._add_map_job(program, index, cycles_per_vector)
+
+    def _add_map_job(self, program: Program, source: int, cycles_per_vector: float) -> None:
+        *row_dims, cols = self.operands[0].dims
+        rows, vlen = prod(row_dims), program.isa.vlen
         block_cols = min(cols, lib.MAP_BLOCK)
         block_rows = lib.MAP_BLOCK // round_up(block_cols, vlen)
-        epilogue = self._struct(dims[:-1], [s[:-1] for s in strides], [s[-1] for s in strides])
+        epilogue = self.struct(range(len(row_dims)), len(row_dims))
         blocks = {"rows": rows, "cols": cols, "block_rows": block_rows, "block_cols": block_cols}
         program.add_job(
             "map",
-            {"source": index, "epilogue": epilogue, **blocks},
+            {"source": source, "epilogue": epilogue, **blocks},
             items=ceil_div(rows, block_rows) * ceil_div(cols, block_cols),
             cycles=rows * ceil_div(cols, vlen) * (cycles_per_vector + 2 * len(self.stages)),
         )

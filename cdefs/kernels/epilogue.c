@@ -61,14 +61,16 @@ INLINE void store_as(enum data_type type, struct view to, struct block b)
     }
 }
 
-NOINLINE void load_block(const struct view *from, const struct block *b){
+NOINLINE void load_block(const struct view *from, const struct block *b)
+{
 #define LOAD(type) load_as(type, *from, *b)
-    FOR_TYPE(from -> type, LOAD)}
+    FOR_TYPE(from->type, LOAD);
+}
 
 NOINLINE void store_block(const struct view *to, const struct block *b)
 {
 #define STORE(type) store_as(type, *to, *b)
-    FOR_TYPE(to->type, STORE)
+    FOR_TYPE(to->type, STORE);
 }
 
 /* Ways to combine that are not binary algorithms. */

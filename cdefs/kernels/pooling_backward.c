@@ -26,31 +26,63 @@ struct rows {
     float divisor;
 };
 
+/* One output and its window in a row of diff_src: `count` taps from `first_tap`, `step` apart. */
+struct pixel {
+    f32 *to;
+    const f32 *from;
+    const char *taps;
+    int64_t count, step;
+    int32_t first_tap;
+    float divisor;
+};
+
+/* `vectors` whole vectors from channel `c` on, or one vector with `n` lanes in use. */
+INLINE void spread_vectors(enum data_type tap_type, int vectors, int64_t n, struct pixel x,
+                           int64_t c)
+{
+    vf32 gradient[4];
+    vs32 tap[4];
+    UNROLL for (int v = 0; v < vectors; v++)
+    {
+        int64_t lane = c + v * VLEN;
+        gradient[v] = vf32_load_upto(x.from + lane, n);
+        if (tap_type == TYPE_U8)
+            tap[v] = vf32_round_to_s32(vf32_load_as_upto(TYPE_U8, x.taps + lane, n));
+        else if (tap_type == TYPE_S32)
+            tap[v] = (vs32)vf32_load_upto((const f32 *)x.taps + lane, n);
+        else
+            gradient[v] /= x.divisor;
+    }
+    for (int64_t k = 0; k < x.count; k++)
+        UNROLL for (int v = 0; v < vectors; v++)
+        {
+            f32 *to = x.to + k * x.step + c + v * VLEN;
+            vf32 share = gradient[v];
+            if (tap_type)
+                share = (vf32)((vs32)share & (tap[v] == x.first_tap + (int32_t)k));
+            vf32_store_upto(to, vf32_load_upto(to, n) + share, n);
+        }
+}
+
 INLINE void spread_across_channels(enum data_type tap_type, const struct pooling_params *p,
                                    struct rows r)
 {
     const struct window *w = &p->windows[2];
     for (int64_t ow = 0; ow < w->output; ow++) {
         struct taps width = taps_of(p, 2, ow);
-        const f32 *from = r.from + ow * p->dst.strides[4];
-        for (int64_t c = 0; c < r.channels; c += VLEN) {
-            int64_t n = r.channels - c, offset = ow * p->workspace.strides[4] + c;
-            vf32 gradient = vf32_load_upto(from + c, n);
-            vs32 tap = {0};
-            if (tap_type == TYPE_U8)
-                tap = vf32_round_to_s32(vf32_load_as_upto(TYPE_U8, r.taps + offset, n));
-            else if (tap_type == TYPE_S32)
-                tap = (vs32)vf32_load_upto((const f32 *)r.taps + offset, n);
-            else
-                gradient /= r.divisor * (float)width.divisor;
-            for (int64_t k = 0; k < width.count; k++) {
-                f32 *to = r.to + (width.start + k * w->dilation) * p->src.strides[4] + c;
-                vf32 share = gradient;
-                if (tap_type)
-                    share = (vf32)((vs32)share & (tap == (int32_t)(r.first_tap + width.first + k)));
-                vf32_store_upto(to, vf32_load_upto(to, n) + share, n);
-            }
-        }
+        struct pixel x = {r.to + width.start * p->src.strides[4],
+                          r.from + ow * p->dst.strides[4],
+                          tap_type ? r.taps + ow * p->workspace.strides[4] * type_size(tap_type)
+                                   : 0,
+                          width.count,
+                          width.count > 1 ? w->dilation * p->src.strides[4] : 0,
+                          (int32_t)(r.first_tap + width.first),
+                          r.divisor * (float)width.divisor};
+        int64_t c = 0;
+        for (; c + 4 * VLEN <= r.channels; c += 4 * VLEN)
+            spread_vectors(tap_type, 4, VLEN, x, c);
+        for (; c < r.channels; c += VLEN)
+            spread_vectors(tap_type, 1, r.channels - c, x, c);
     }
 }
 
@@ -63,9 +95,11 @@ KERNEL(pooling_backward, pooling_params)
     int64_t y = take_digit(&item, dims[3]), z = take_digit(&item, dims[2]), n = item;
     struct rows r = {.to = (f32 *)at(ctx, p->src.at) + n * to[0] + c + z * to[2] + y * to[3],
                      .channels = min64(p->block_channels, dims[1] - c)};
-    for (int64_t x = 0; x < dims[4]; x++)
-        for (int64_t i = 0; i < r.channels; i += VLEN)
-            vf32_store_upto(r.to + x * to[4] + i, (vf32){0}, r.channels - i);
+    if (to[4] == r.channels)
+        memset(r.to, 0, (size_t)(dims[4] * r.channels) * sizeof(float));
+    else
+        for (int64_t x = 0; x < dims[4]; x++)
+            memset(r.to + x * to[4], 0, (size_t)r.channels * sizeof(float));
 
     int64_t od, od_end, oh_first, oh_end;
     outputs_over(&w[0], z, &od, &od_end);

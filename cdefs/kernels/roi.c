@@ -17,7 +17,7 @@ INLINE vf32 blend(vf32 a, vf32 b, float weight)
     return weight > 0 ? vf32_fma(b, vf32_splat(weight), a * (1 - weight)) : a;
 }
 
-#define FOR_VECTORS UNROLL for (int v = 0; v < vectors; v++)
+#define EACH_VECTOR(v) UNROLL for (int v = 0; v < vectors; v++)
 #define LOAD(from) vf32_load_upto((from) + v * VLEN, n)
 
 /* `vectors` whole vectors, or one with `n` lanes in use. The bin is not empty. */
@@ -26,15 +26,16 @@ INLINE void reduce_vectors(enum reduction how, int vectors, int64_t n, const str
 {
     vf32 acc[8], place[8];
     int starts_at_zero = how == WEIGHTED_SUM || b->rows.has_outside || b->cols.has_outside;
-    FOR_VECTORS acc[v] = vf32_splat(starts_at_zero ? 0 : -INFINITY);
-    FOR_VECTORS place[v] = (vf32)vs32_splat((int32_t)(b->rows.first * b->width + b->cols.first));
+    EACH_VECTOR (v)
+        acc[v] = vf32_splat(starts_at_zero ? 0 : -INFINITY);
+    EACH_VECTOR (v)
+        place[v] = (vf32)vs32_splat((int32_t)(b->rows.first * b->width + b->cols.first));
     for (int64_t y = b->rows.first; y < b->rows.first + b->rows.count; y++)
         for (int64_t x = b->cols.first; x < b->cols.first + b->cols.count; x++) {
             if (how == LARGEST || how == LARGEST_AND_PLACE) {
                 const f32 *from = src + y * b->row_stride + x * b->col_stride;
                 vf32 here = (vf32)vs32_splat((int32_t)(y * b->width + x));
-                FOR_VECTORS
-                {
+                EACH_VECTOR (v) {
                     vf32 value = LOAD(from);
                     vs32 wins = (value > acc[v]) | (value != value);
                     place[v] = vf32_select(wins, here, place[v]);
@@ -47,8 +48,7 @@ INLINE void reduce_vectors(enum reduction how, int vectors, int64_t n, const str
                       *bottom = src + row.high * b->row_stride;
             int64_t left = col.low * b->col_stride, right = col.high * b->col_stride;
             vf32 weight = vf32_splat(row.weight * col.weight);
-            FOR_VECTORS
-            {
+            EACH_VECTOR (v) {
                 if (how == WEIGHTED_SUM) {
                     acc[v] = vf32_fma(LOAD(top + left), weight, acc[v]);
                     continue;
@@ -58,9 +58,11 @@ INLINE void reduce_vectors(enum reduction how, int vectors, int64_t n, const str
                 acc[v] = vf32_max_nan(blend(upper, lower, row.weight), acc[v]);
             }
         }
-    FOR_VECTORS vf32_store_upto(out + v * VLEN, acc[v], n);
+    EACH_VECTOR (v)
+        vf32_store_upto(out + v * VLEN, acc[v], n);
     if (how == LARGEST_AND_PLACE)
-        FOR_VECTORS vf32_store_upto(places + v * VLEN, place[v], n);
+        EACH_VECTOR (v)
+            vf32_store_upto(places + v * VLEN, place[v], n);
 }
 
 INLINE void reduce_bin_as(enum reduction how, struct bin b, int64_t channels, const f32 *src,

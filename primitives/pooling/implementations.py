@@ -112,7 +112,7 @@ class Channels(_Vectorised):
         batch, channels, *sizes = program.tensors[self.problem.result].dims
         rows, cols = batch * prod(sizes[:-1]), sizes[-1]
         if not self.problem.is_forward:
-            block = self._channel_block(rows, 32)
+            block = self._channel_block(rows, 64)
             params = _params(self.problem, program) | {"block_channels": block}
             items = rows * ceil_div(channels, block)
             program.add_job("pooling_backward", params, items=items, cycles=2 * self.cycles())

@@ -93,6 +93,20 @@ def test_quantizing(engine, rng, src, dst, axes, channels):
         check(engine, desc, attr, src=x, expected=expected, **given)
 
 
+@pytest.mark.parametrize("shape", [(2, 1024, 3), (3, 1111, 2), (1, 777, 13)])
+def test_arithmetic_on_short_rows(engine, rng, shape):
+    x, old = random_values(rng, (2, *shape), "u8")
+    by_column = random_values(rng, (shape[0], 1, shape[2]), "f32")
+    by_row = random_values(rng, (shape[1], 1), "s8")
+    ops = [dnn.PostOp.binary("mul", md(by_column)), dnn.PostOp.binary("add", md(by_row))]
+    attr = dnn.Attr(post_ops=[*ops, dnn.PostOp.sum()], zero_points={"src": (2,)})
+    zero_point = np.arange(shape[2])
+    expected = (x - zero_point) * by_column + by_row + old
+    given = {"post_op_0": by_column, "post_op_1": by_row, "src_zero_point": zero_point, "dst": old}
+    desc = dnn.ReorderDesc(src=md(x), dst=dnn.MemoryDesc(shape))
+    check(engine, desc, attr, src=x, expected=expected, **given)
+
+
 @pytest.mark.parametrize(
     ("shape", "axes", "layout"),
     [
