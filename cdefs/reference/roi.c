@@ -74,7 +74,7 @@ static struct bin sampled_bin(const struct roi_params *p, const struct roi_box *
         return (struct bin){0};
     struct bin b = {start + i * width, width / ceil(width), ceil(width), 0, 0};
     b.first = fmax(floor((-1 - b.origin) / b.step) - 1, 0);
-    b.count = fmin(b.samples - b.first, 2 * size + 8);
+    b.count = fmin(fmax(b.samples - b.first, 0), 2 * size + 8);
     return b;
 }
 

@@ -95,7 +95,7 @@ INLINE void vf32_transpose(vf32 rows[VLEN])
 
 INLINE vf32 vf32_load_first(const f32 *p, int n)
 {
-    return _mm256_maskload_ps(p, (__m256i)((vs32){0, 1, 2, 3, 4, 5, 6, 7} < n));
+    return _mm256_maskload_ps((const void *)p, (__m256i)((vs32){0, 1, 2, 3, 4, 5, 6, 7} < n));
 }
 
 /* A masked store takes over ten cycles on AMD, so this stores 4, 2 and 1 lanes as needed. */
@@ -105,7 +105,7 @@ INLINE void vf32_store_first(f32 *p, vf32 x, int n)
     if (n & 8)
         vf32_store(p, x);
     if (n & 4) {
-        _mm_storeu_ps(p, part);
+        _mm_storeu_ps((void *)p, part);
         part = _mm256_extractf128_ps(x, 1);
     }
     if (n & 2) {
