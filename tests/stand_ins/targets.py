@@ -28,6 +28,8 @@ def _simde():
     if lib.primdnn_cpu_has(b"avx2"):
         flags += f" {build.AVX2}"
     isas = [i._replace(flags=flags, features="") for i in build.ISAS if i.name.startswith("avx512")]
+    # Some tests name this one.
+    isas.insert(0, build.Isa("generic", flags="-DUNROLL= -O0"))
     return [_link(FOLDER / "simde", isas, "clang")]
 
 
