@@ -10,11 +10,8 @@ from primdnn.engine.memory_desc import axis_order, strided
 from primdnn.engine.problem import Problem
 from primdnn.engine.program import Program, Tensor
 from primdnn.engine.strided_copy import add_strided_copy
+from primdnn.primitives.dense import has_arithmetic
 from primdnn.primitives.reorder.descriptor import TransposeProblem
-
-
-def _has_arithmetic(problem: Problem) -> bool:
-    return bool(problem.attr.post_ops or problem.value_axes)
 
 
 def _epilogue(problem: Problem, program: Program) -> Epilogue:
@@ -31,7 +28,7 @@ class Copy(Implementation[Problem]):
     def accept(self) -> Layouts:
         src, dst = self.problem.args["src"], self.problem.args["dst"]
         layouts = {"src": self.plain("src"), "dst": self.plain("dst", axis_order(src))}
-        if not _has_arithmetic(self.problem):
+        if not has_arithmetic(self.problem):
             layouts |= {name: d for name, d in (("src", src), ("dst", dst)) if not d.is_any}
         return layouts
 
