@@ -15,8 +15,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import cloudpickle
 from distributed import Client, Future, LocalCluster, WorkerPlugin, as_completed, get_worker
 from PIL import Image, UnidentifiedImageError
 
@@ -47,8 +48,14 @@ class Classifier(WorkerPlugin):  # type: ignore[misc]
         self.lock = threading.Lock()
         self.network: resnet50.ResNet50 | None = None
 
-    def classify(self, image: resnet50.Floats, threads: int) -> Result:
+    def classify(self, data: bytes, threads: int) -> Result:
         """The worker's tasks take turns on one network, which uses as many threads as it has."""
+        try:
+            image = resnet50.preprocess(Image.open(io.BytesIO(data)))
+        except UnidentifiedImageError:
+            return Result(error="not an image")
+        except Exception as error:  # decoders raise many types for a damaged file
+            return Result(error=f"unreadable image: {error}")
         with self.lock:
             if self.network is None:
                 weights, self.labels = self.model()
@@ -57,28 +64,21 @@ class Classifier(WorkerPlugin):  # type: ignore[misc]
         return Result(*resnet50.top_labels(logits, self.labels)[0])
 
 
-def classify(data: bytes) -> Result:
-    """The task: decode one image and label it."""
-    try:
-        image = resnet50.preprocess(Image.open(io.BytesIO(data)))
-    except UnidentifiedImageError:
-        return Result(error="not an image")
-    except Exception as error:  # decoders raise many types for a damaged file
-        return Result(error=f"unreadable image: {error}")
+def classify(data: bytes) -> tuple[Any, ...]:
+    """The task. It names nothing of the examples, so that their code travels only once."""
     worker = get_worker()
-    classifier = worker.plugins[Classifier.name]
-    result: Result = classifier.classify(image, worker.state.nthreads)
-    return result
+    return tuple(worker.plugins["resnet50"].classify(data, worker.state.nthreads))
 
 
 def classify_files(
     client: Client, paths: list[Path], model: Model
 ) -> Iterator[tuple[Path, Result]]:
     """Yield each file's result as it arrives. Dask reruns the tasks of a worker that dies."""
-    client.upload_file(resnet50.__file__)
+    for module in (resnet50, sys.modules[__name__]):  # workers do not have the examples
+        cloudpickle.register_pickle_by_value(module)
     client.register_plugin(Classifier(model))
     waiting = iter(paths)
-    running: dict[Future[Result], Path] = {}
+    running: dict[Future, Path] = {}
     finished = as_completed()
     # A few tasks per thread keep the cluster busy without reading the whole folder into memory.
     in_flight = 4 * max(1, sum(client.nthreads().values()))
@@ -95,7 +95,7 @@ def classify_files(
             return
         future = next(finished)
         try:
-            result = future.result()
+            result = Result(*future.result())
         except Exception as error:  # such as an image that kills every worker that tries it
             result = Result(error=f"{type(error).__name__}: {error}")
         yield running.pop(future), result
@@ -130,6 +130,8 @@ def main() -> int:
                 local = LocalCluster(n_workers=args.workers, dashboard_address=None)
                 args.scheduler = stack.enter_context(local)
             client = stack.enter_context(Client(args.scheduler))
+            if not client.nthreads():
+                print("Waiting for a worker to join the cluster...", file=sys.stderr)
         except (OSError, ValueError) as error:
             parser.error(str(error))
         output = csv.writer(sys.stdout, lineterminator="\n")

@@ -73,7 +73,7 @@ def load_model(folder: Path | None = None) -> tuple[Weights, list[str]]:
 
     def weights(layer: Layer) -> tuple[Floats, Floats]:
         with safe_open(checkpoint, "np") as file:
-            if layer == CLASSIFIER:
+            if layer.name == CLASSIFIER.name:
                 return file.get_tensor(f"{layer.name}.weight"), file.get_tensor(
                     f"{layer.name}.bias"
                 )

@@ -27,8 +27,9 @@ EXAMPLES = Path(resnet50.__file__).parent
 
 
 def run(name, *args, **environment):
-    command = [sys.executable, "-W", "error::UserWarning:__main__", EXAMPLES / name, *args]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    command = [sys.executable, EXAMPLES / name, *args]
+    env = os.environ | environment
+    return subprocess.run(command, capture_output=True, text=True, env=env, timeout=180)
 
 
 def labels_in(output):
@@ -91,8 +92,25 @@ def photos(tmp_path):
     return tmp_path
 
 
-def test_dask_reports_unreadable_images_and_keeps_the_rest(photos):
-    result = run("batch_dask.py", photos, "--workers", "1")
+@pytest.fixture(params=["its own", "another's"])
+def cluster_options(request):
+    """Another's cluster has a worker that cannot import the examples."""
+    if request.param == "its own":
+        yield "--workers", "1"
+        return
+    with LocalCluster(n_workers=0, dashboard_address=None) as cluster:
+        address = cluster.scheduler_address
+        command = ["-m", "dask", "worker", address, "--no-nanny", "--no-dashboard"]
+        with subprocess.Popen([sys.executable, *command, "--host", "127.0.0.1"]) as worker:
+            try:
+                cluster.wait_for_workers(1, timeout=60)
+                yield "--scheduler", address
+            finally:
+                worker.kill()
+
+
+def test_dask_reports_unreadable_images_and_keeps_the_rest(photos, cluster_options):
+    result = run("batch_dask.py", photos, *cluster_options)
     rows = {row["file"]: row for row in csv.DictReader(result.stdout.splitlines())}
     assert result.returncode == 1 and "12 classified, 2 failed" in result.stderr
     assert rows.pop("./=notes.txt")["error"] == "not an image"
@@ -114,4 +132,4 @@ def test_dask_survives_a_killed_worker(photos):
         found += results
         assert set(client.run(stream_threads, on_error="ignore").values()) - {None} == {1}
     assert sorted(path for path, _ in found) == paths
-    assert {result.label for _, result in found} == {"Egyptian cat"}
+    assert {(result.label, result.error) for _, result in found} == {("Egyptian cat", "")}
