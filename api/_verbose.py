@@ -42,7 +42,7 @@ class Printer:
         if self.level < 2:
             return
         head = f"{_kind(pd)},"
-        for name, reason in pd._decided().declined:
+        for name, reason in pd._survey()[1]:
             _print(f"create:dispatch,{head}cpu,{pd._label(name)},{_one_field(reason)}")
         if pd.init() is Status.SUCCESS:
             _print(f"create:cache_miss,{_description(pd)},{seconds * 1e3:g}")

@@ -35,7 +35,7 @@ class Candidate:
             if name in problem.operands and impl.name != "ref":
                 inner = operand_layout(given, self.inner[problem.result])
             else:
-                inner = wanted.get(name) or dense(given.dims, given.dtype)
+                inner = wanted.get(name) or (given if given.strides == (1,) else impl.dense(name))
             if given.packing and given != inner and name not in problem.outputs:
                 raise UnimplementedError(f"cannot read the packed layout of {name}")
             if given.packing and name == problem.result and problem.has_sum:
@@ -45,7 +45,7 @@ class Candidate:
 
     def converted(self, args: Mapping[str, MemoryDesc]) -> list[str]:
         """The arguments that are copied on each run."""
-        return [name for name, inner in self.inner.items() if args[name] != inner]
+        return [name for name, d in self.inner.items() if args[name] is not d and args[name] != d]
 
     def cycles(self) -> float:
         """The rough time of a run, conversions included."""
@@ -54,17 +54,21 @@ class Candidate:
         copies = (copy_cycles(self.args[n], self.inner[n]) for n in self.converted(self.args))
         return self.impl.cycles() + sum(copies)
 
-    def build(self, args: Mapping[str, MemoryDesc]) -> Programs:
+    def build(self, args: Mapping[str, MemoryDesc], threads: int) -> Programs:
         """Plans a run on arguments with these layouts."""
-        usual = self._build(args, in_place=False)
+        usual = self._build(args, threads, in_place=False)
         assert usual is not None
-        return Programs(usual, self._build(args, in_place=True) if self._may_differ() else None)
+        return Programs(
+            usual, self._build(args, threads, in_place=True) if self._may_differ() else None
+        )
 
     def _may_differ(self) -> bool:
         overrides = type(self.impl).plan_in_place is not Implementation.plan_in_place
         return overrides and bool(self.impl.problem.in_place)
 
-    def _build(self, args: Mapping[str, MemoryDesc], *, in_place: bool) -> Program | None:
+    def _build(
+        self, args: Mapping[str, MemoryDesc], threads: int, *, in_place: bool
+    ) -> Program | None:
         problem = self.impl.problem
         outer = {
             name: Tensor(Ref(slot), args[name])
@@ -72,10 +76,12 @@ class Candidate:
         }
         if lib.SLOT_FIRST_ARGUMENT + len(outer) > lib.MAX_SLOTS:
             raise UnimplementedError(f"needs fewer than {lib.MAX_SLOTS} arguments")
-        program = Program(self.impl.isa, outer)
+        program = Program(self.impl.isa, outer, threads)
         if not problem.is_empty:
             converted = self.converted(args)
             for name, inner in self.inner.items():
+                if args[name] is inner:
+                    continue
                 if name not in converted:
                     program.tensors[name] = Tensor(outer[name].at, inner)
                     continue

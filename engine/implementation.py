@@ -1,7 +1,7 @@
 """The base of every implementation."""
 
 from collections.abc import Iterable
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from primdnn.engine.enums import DataType
 from primdnn.engine.errors import UnimplementedError
@@ -17,7 +17,7 @@ Layouts = dict[str, MemoryDesc]
 class Implementation(Generic[P]):
     """One technique for one primitive. It checks and plans, and has no `execute`.
 
-    It sees no thread count, so its results cannot depend on one.
+    Only `plan` sees a thread count, so the choice of implementation cannot depend on one.
     """
 
     # The technique, as in `impl_name`. "ref" marks the reference.
@@ -26,6 +26,11 @@ class Implementation(Generic[P]):
     def __init__(self, problem: P, isa: Isa) -> None:
         self.problem = problem
         self.isa = isa
+
+    @classmethod
+    def is_likely(cls, problem: Any) -> bool:
+        """A quick test to save time: `init` tries an unlikely one only if no other accepts."""
+        return cls.name != "ref"
 
     def accept(self) -> Layouts:
         """Declines through `require`, or returns the descriptor that it needs for each argument.

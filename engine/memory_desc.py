@@ -39,8 +39,6 @@ class MemoryDesc:
     blocked and packed layouts; `.nbytes` is the span. Two that place every element alike are equal.
     """
 
-    __slots__ = ("_key", "dims", "dtype", "layout", "nbytes", "origin", "packing", "strides")
-
     dims: Dims
     dtype: DataType
     strides: Dims | None
@@ -102,15 +100,16 @@ class MemoryDesc:
             axes = blocked_axes(dims, layout)
             span = prod(size for axis in axes for size, _ in axis)
             placement = tuple(map(_placement, dims, axes))
-        assign = object.__setattr__
-        assign(self, "dims", dims)
-        assign(self, "dtype", dtype)
-        assign(self, "layout", layout)
-        assign(self, "strides", strides)
-        assign(self, "packing", packing)
-        assign(self, "origin", below * dtype.size)
-        assign(self, "nbytes", packing.nbytes if packing else span * dtype.size)
-        assign(self, "_key", (dims, dtype, placement))
+        self.__dict__.update(
+            dims=dims,
+            dtype=dtype,
+            layout=layout,
+            strides=strides,
+            packing=packing,
+            origin=below * dtype.size,
+            nbytes=packing.nbytes if packing else span * dtype.size,
+            _key=(dims, dtype, placement),
+        )
         return self
 
     @classmethod

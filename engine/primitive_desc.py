@@ -1,10 +1,10 @@
 """`PrimitiveDesc`: chooses an implementation for a problem, or says why none fits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from time import perf_counter
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from primdnn.engine import pickles, tracing, values
 from primdnn.engine.adapter import Candidate, Programs
@@ -13,6 +13,7 @@ from primdnn.engine.descriptor import Descriptor
 from primdnn.engine.engine import Engine
 from primdnn.engine.enums import U8, Status
 from primdnn.engine.errors import Error, InvalidArgumentsError, UnimplementedError
+from primdnn.engine.implementation import Implementation
 from primdnn.engine.isa import AVAILABLE
 from primdnn.engine.memory_desc import MemoryDesc, dense
 from primdnn.engine.problem import Problem
@@ -37,9 +38,7 @@ class _Outcome(NamedTuple):
     status: Status
     cause: str = ""
     choice: Choice | None = None
-    # Those that accept, best first, and why the others do not.
-    ranked: tuple[Candidate, ...] = ()
-    declined: tuple[tuple[str, str], ...] = ()
+    problem: Problem | None = None
 
 
 @pickles.restores("PrimitiveDesc")
@@ -89,12 +88,11 @@ class PrimitiveDesc:
         """The rule that the problem breaks, or what became of each implementation."""
         outcome = self._decided()
         lines = [f"{self._desc.kind}: {outcome.status}: {outcome.cause}"]
-        for candidate in outcome.ranked:
-            if outcome.choice and candidate is outcome.choice.candidate:
-                lines.append(f"  {outcome.choice.name}: chosen")
-            else:
-                lines.append(f"  {self._label(candidate.impl.name)}: accepts, but was not chosen")
-        lines += [f"  {self._label(name)}: declined: {reason}" for name, reason in outcome.declined]
+        choices, declined = self._survey()
+        for choice in choices:
+            verdict = "chosen" if choice is outcome.choice else "accepts, but was not chosen"
+            lines.append(f"  {choice.name}: {verdict}")
+        lines += [f"  {self._label(name)}: declined: {reason}" for name, reason in declined]
         return "\n".join(lines)
 
     @property
@@ -114,16 +112,7 @@ class PrimitiveDesc:
 
     def implementations(self) -> list["PrimitiveDesc"]:
         """An initialised `PrimitiveDesc` for each implementation that accepts, best first."""
-        outcome = self._decided()
-        found = []
-        for candidate in outcome.ranked:
-            try:
-                choice = self._planned(candidate, candidate.args)
-            except UnimplementedError:
-                continue
-            if choice.name.startswith(self._impl or ""):
-                found.append(self._with_choice(choice))
-        return found
+        return [self._with_choice(choice) for choice in self._survey()[0]]
 
     def __reduce__(self) -> pickles.Reduced:
         inputs = {
@@ -190,37 +179,58 @@ class PrimitiveDesc:
         return self._desc.problem(self._attr, forward)
 
     def _choose(self, problem: Problem) -> _Outcome:
-        isa, asked = AVAILABLE[self._engine.isa], self._impl or ""
-        not_asked = f"impl={asked!r} excludes it"
-        accepted: list[tuple[float, int, Candidate]] = []
+        kinds = self._desc.implementations
+        likely = [] if self._impl else [kind for kind in kinds if kind.is_likely(problem)]
+        for tried in (likely, kinds):
+            for choice in self._choices(problem, tried, []):
+                return _Outcome(Status.SUCCESS, f"runs on {choice.name}", choice, problem)
+        cause = "no implementation accepts this problem"
+        return _Outcome(Status.UNIMPLEMENTED, cause, None, problem)
+
+    def _survey(self) -> tuple[list[Choice], list[tuple[str, str]]]:
+        """Those that accept, from the chosen one down, and why each of the others declines."""
+        outcome = self._decided()
         declined: list[tuple[str, str]] = []
-        for kind in self._desc.implementations:
+        if outcome.problem is None:
+            return [], declined
+        choices = list(self._choices(outcome.problem, self._desc.implementations, declined))
+        if chosen := outcome.choice:
+            kind = type(chosen.candidate.impl)
+            choices = [chosen, *(c for c in choices if type(c.candidate.impl) is not kind)]
+        return choices, declined
+
+    def _choices(
+        self,
+        problem: Problem,
+        kinds: Sequence[type[Implementation[Any]]],
+        declined: list[tuple[str, str]],
+    ) -> Iterator[Choice]:
+        """Plans those that accept, best first and only when asked for."""
+        isa, asked = AVAILABLE[self._engine.isa], self._impl or ""
+        accepted = []
+        for kind in kinds:
             try:
-                if not f"{kind.name}:".startswith(asked[: len(kind.name) + 1]):
-                    raise UnimplementedError(not_asked)
+                if asked and not f"{kind.name}:".startswith(asked[: len(kind.name) + 1]):
+                    raise UnimplementedError(f"impl={asked!r} excludes it")
                 if kind.name == "ref" and not self._engine.allow_reference:
                     raise UnimplementedError("the engine has allow_reference=False")
-                candidate = Candidate(kind(problem, isa))
-                cycles = float("inf") if kind.name == "ref" else candidate.cycles()
-                accepted.append((cycles, len(accepted), candidate))
+                accepted.append(Candidate(kind(problem, isa)))
             except UnimplementedError as reason:
                 declined.append((kind.name, str(reason)))
-        ranked = [candidate for _, _, candidate in sorted(accepted)]
-        while ranked:
+        if len(accepted) > 1:
+            accepted.sort(key=lambda c: float("inf") if c.impl.name == "ref" else c.cycles())
+        for candidate in accepted:
             try:
-                choice = self._planned(ranked[0], ranked[0].args)
+                choice = self._planned(candidate, candidate.args)
                 if not choice.name.startswith(asked):
-                    raise UnimplementedError(not_asked)
+                    raise UnimplementedError(f"impl={asked!r} excludes it")
             except UnimplementedError as reason:
-                declined.append((ranked.pop(0).impl.name, str(reason)))
+                declined.append((candidate.impl.name, str(reason)))
             else:
-                cause = f"runs on {choice.name}"
-                return _Outcome(Status.SUCCESS, cause, choice, tuple(ranked), tuple(declined))
-        cause = "no implementation accepts this problem"
-        return _Outcome(Status.UNIMPLEMENTED, cause, None, (), tuple(declined))
+                yield choice
 
     def _planned(self, candidate: Candidate, args: Mapping[str, MemoryDesc]) -> Choice:
-        programs = candidate.build(args)
+        programs = candidate.build(args, self._engine.threads)
         name = "ref:any"
         if candidate.impl.name != "ref":
             suffix = "+reorder" if candidate.converted(args) else ""

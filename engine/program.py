@@ -70,12 +70,13 @@ class Fault(NamedTuple):
 class Program:
     """A list of jobs that run in order, each finishing before the next starts.
 
-    An implementation's `plan` fills it in, reading its arguments from `tensors`. Nothing here
-    depends on the thread count, so neither do the results. After `seal` it is immutable.
+    An implementation's `plan` fills it in, reading its arguments from `tensors`. `threads`, the
+    engine's count, may size items but never changes a sum's order. After `seal` it is immutable.
     """
 
-    def __init__(self, isa: Isa, tensors: Mapping[str, Tensor]) -> None:
+    def __init__(self, isa: Isa, tensors: Mapping[str, Tensor], threads: int) -> None:
         self.isa = isa
+        self.threads = threads
         self.tensors = dict(tensors)
         # Puts a fault that one of the jobs reports into words.
         self.describe_fault: Callable[[Fault], str] = str
@@ -131,8 +132,9 @@ class Program:
             return
         run, params_type, built_for = (isa or self.isa).kernels[kernel]
         try:
+            if items >> 62:
+                raise OverflowError(f"{items} items")
             struct = ffi.new(params_type, params)
-            ffi.new("int64_t *", items)
         except OverflowError as error:
             raise UnimplementedError(f"a size is too large for its kernel: {error}") from None
         threads = max(1, int(min(items, cycles / CYCLES_PER_THREAD, lib.MAX_THREADS)))

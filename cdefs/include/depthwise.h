@@ -1,19 +1,19 @@
 #pragma once
 #include "product.h"
 
-enum { DEPTHWISE_RUN = 7, DEPTHWISE_MAX_COLS = 128 };
+/* Outputs of one line that are summed at once. */
+enum { DEPTHWISE_RUN = 7, DEPTHWISE_MAX_COLS = 256 };
 
 /* A convolution whose groups are too small for a register tile, vectorised over output channels.
- * An item takes `block_height` by `block_width` outputs of `block_cols` channels. It first copies
- * their inputs to `staged` as floats, less the zero point and with zeros for padding, in planes of
- * [line][column][VLEN]: one plane for each vector, input channel of the group and depth tap.
- * Weights are [vector][input channel][tap][VLEN] floats. */
+ * An item takes `block_height` by `block_width` outputs of `block_cols` channels. Inputs are
+ * widened to f32 as they are loaded, less their zero point. Weights are
+ * [vector][input channel of the group][tap][VLEN] floats. With `staged`, which is for whole vectors
+ * of f32 with a channel to each group and one depth tap, an item first copies its inputs there. */
 struct depthwise_params {
     struct image src;
     struct ref weights;
     int64_t cols, group_cols, block_cols, block_height, block_width;
-    int64_t line_stride, plane_stride; /* in floats */
-    struct ref staged, sums;
+    struct ref sums, staged;
     struct output output;
 };
 

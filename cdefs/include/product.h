@@ -26,7 +26,8 @@ enum fusion_kind {
 /* The usual epilogue, which needs no interpreter:
  *     clamp(x * src_scale * weights_scale + bias + sum_scale * (addend - sum_zero_point))
  *         / dst_scale + dst_zero_point
- * The ints index the epilogue's operands, and are 0 when absent; but `addend` may be dst. */
+ * The ints index the epilogue's operands, and are 0 when absent; but `addend` may be dst.
+ * Only `weights_scale`, `bias` and `addend` may vary. */
 struct fusion {
     enum fusion_kind kind;
     int src_scale, weights_scale, bias, has_addend, addend, has_clamp, dst_scale, dst_zero_point;

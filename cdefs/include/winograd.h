@@ -3,7 +3,8 @@
 
 /* Winograd's F(m x m, 3 x 3), for m of 2 or 4, has (m + 2)^2 points. Weights are packed as
  * [panel][point][depth tap][channel][columns]. Strides count elements, and are for the output
- * channel, the input channel and the three taps. */
+ * channel, the input channel and the three taps. s8 weights are for m = 2: four times each point is
+ * an integer, and is stored as s16, two channels to a lane. */
 struct winograd_weights_params {
     struct ref src, dst;
     enum data_type type;
@@ -11,7 +12,8 @@ struct winograd_weights_params {
     int64_t cols, channels, depth_taps, strides[5];
 };
 
-enum { MAX_PASS_COLS = 64 };
+/* `lines` holds m lines of LINE_PIXELS outputs, on their way to the epilogue. */
+enum { LINE_PIXELS = 32 };
 
 /* Rows are tiles of m x m outputs that lie a dilation apart. `inputs` gets the transformed source
  * as [point][row][depth tap][channel]. If it is per thread, each item fills its own;
@@ -21,8 +23,9 @@ struct winograd_params {
     struct image src;
     struct ref weights;
     int m;
+    int64_t depth; /* lanes to a depth tap */
     int64_t tiles_high, tiles_wide, point_stride, row_stride, input_rows, block_depth, pass_cols;
     struct blocking blocking;
-    struct ref inputs, products;
+    struct ref inputs, products, lines;
     struct output output;
 };

@@ -1,147 +1,89 @@
 #include "include/depthwise.h"
-#include "kernels/output.h"
+#include "kernels/lanes.h"
 #include "kernels/pixels.h"
+#include "kernels/zero_points.h"
 
-/* Outputs of one line that are summed at once. Staged lines are padded to whole runs. */
 enum { RUN = DEPTHWISE_RUN };
 
-/* The inputs of an item: `height` lines of `width` pixels, of which `xs` are inside the image. */
-struct area {
-    uintptr_t corner;
-    int64_t y, height, width;
-    struct range xs;
-    vf32 zero_point;
-    vf32 zeros; /* opaque, so that clearing one or two vectors is no call to memset */
+/* How a vector of outputs gets its inputs from one pixel. */
+enum reach {
+    OWN_CHANNEL, /* each lane has its own */
+    ONE_GROUP,   /* every lane has the same */
+    PERMUTED,    /* they lie within one vector */
+    SCATTERED
 };
 
-/* Which input channels a vector of outputs reads first. */
+/* For a vector of outputs, the first input channel of each lane's group: `first + index`. */
 struct fan {
-    int64_t first, count;
+    int64_t first;
     vs32 index;
 };
 
-INLINE struct fan fan_of(const struct depthwise_params *p, int64_t col)
-{
-    struct fan fan = {col / p->group_cols * p->src.channels, 0, {0}};
-    for (int i = 0; i < VLEN; i++) {
-        int64_t group = min64(col + i, p->cols - 1) / p->group_cols;
-        fan.index[i] = (int32_t)(group * p->src.channels - fan.first);
-    }
-    fan.count = fan.index[VLEN - 1] + 1;
-    return fan;
-}
+/* One line of an item's outputs. */
+struct line {
+    const struct depthwise_params *p;
+    struct image src;
+    uintptr_t image;
+    struct point corner;
+    struct range kd, kh;
+    int64_t col, cols, width;
+    const float *weights;
+    const struct fan *fans;
+    vf32 zero_point;
+    struct tile to;
+};
 
-INLINE vf32 load_input(enum data_type type, uintptr_t address, int64_t count, vf32 zero_point)
-{
-    vf32 x = vf32_load_as_upto(type, (const void *)address, count);
-    return type_is_integer(type) ? x - zero_point : x;
-}
+/* What is the same for each input of a run. */
+struct reader {
+    uintptr_t step;
+    int64_t x, width;
+    unsigned inside; /* a bit for each input, in the unrolled forms */
+    vs32 index;
+    vf32 zero_point;
+};
 
-/* One line, with one input channel to each output channel. */
-INLINE void stage_channels(enum data_type type, const struct depthwise_params *p,
-                           const struct area *a, uintptr_t line, int64_t cols, float *dst)
+INLINE vf32 read_input(enum data_type type, enum reach reach, uintptr_t at, const struct reader *r)
 {
-    const int64_t step = p->src.strides[4], size = type_size(type);
-    const int64_t vector_stride = p->src.windows[0].kernel * p->plane_stride;
-    const struct range xs = a->xs;
-    const vf32 zero_point = a->zero_point;
-    for (int64_t c = 0; c < cols; c += VLEN, dst += vector_stride) {
-        uintptr_t src = line + (uintptr_t)(c * size + xs.first * step);
-        if (cols - c >= VLEN)
-            for (int64_t x = xs.first; x < xs.end; x++, src += (uintptr_t)step)
-                vf32_store(dst + x * VLEN, load_input(type, src, VLEN, zero_point));
-        else
-            for (int64_t x = xs.first; x < xs.end; x++, src += (uintptr_t)step)
-                vf32_store(dst + x * VLEN, load_input(type, src, cols - c, zero_point));
-    }
-}
-
-/* One line of one plane, with each lane reading its own group's channel. */
-INLINE void stage_fanned(enum data_type type, const struct area *a, uintptr_t line, int64_t step,
-                         struct fan fan, int64_t readable, float *dst)
-{
-    const struct range xs = a->xs;
-    uintptr_t src = line + (uintptr_t)(xs.first * step);
-    for (int64_t x = xs.first; x < xs.end; x++, src += (uintptr_t)step) {
-        vf32 lanes = {0};
-        if (fan.count <= VLEN) {
-            lanes = vf32_permute(load_input(type, src, readable, a->zero_point), fan.index);
-        } else {
-            for (int i = 0; i < VLEN; i++)
-                lanes[i] = (float)load_scalar(type, (const void *)src, fan.index[i]);
-            lanes -= a->zero_point;
-        }
-        vf32_store(dst + x * VLEN, lanes);
-    }
-}
-
-INLINE void stage_line(enum data_type type, const struct depthwise_params *p, const struct area *a,
-                       uintptr_t line, int64_t col, int64_t cols, const struct fan *fans,
-                       float *dst)
-{
-    if (!fans) {
-        stage_channels(type, p, a, line + (uintptr_t)(col * type_size(type)), cols, dst);
-        return;
-    }
-    int64_t all_channels = p->cols / p->group_cols * p->src.channels;
-    for (int64_t c = 0; c < cols; c += VLEN, fans++)
-        for (int64_t i = fans->first; i < fans->first + p->src.channels; i++) {
-            stage_fanned(type, a, line + (uintptr_t)(i * type_size(type)), p->src.strides[4], *fans,
-                         all_channels - i, dst);
-            dst += p->src.windows[0].kernel * p->plane_stride;
-        }
-}
-
-NOINLINE void stage_area(const struct depthwise_params *p, const struct area *a, int64_t z,
-                         int64_t col, int64_t cols, float *staged)
-{
-    const struct window *w = p->src.windows;
-    struct fan all_fans[DEPTHWISE_MAX_COLS / VLEN], *fans = NULL;
-    if (p->group_cols > 1 || p->src.channels > 1)
-        for (int64_t c = 0; c < cols; c += VLEN)
-            (fans = all_fans)[c / VLEN] = fan_of(p, col + c);
-
-    int64_t planes = ceil_div(cols, VLEN) * p->src.channels;
-    for (int64_t kd = 0; kd < w[0].kernel; kd++, z += w[0].dilation)
-        for (int64_t y = 0; y < a->height; y++) {
-            float *dst = staged + kd * p->plane_stride + y * p->line_stride;
-            int inside =
-                (uint64_t)z < (uint64_t)w[0].input && (uint64_t)(a->y + y) < (uint64_t)w[1].input;
-            struct range xs = inside ? a->xs : (struct range){0, 0};
-            for (int64_t i = 0; i < planes; i++) {
-                vf32 *line = (vf32 *)(dst + i * w[0].kernel * p->plane_stride);
-                for (int64_t x = 0; x < xs.first; x++)
-                    vf32_store((f32 *)(line + x), a->zeros);
-                for (int64_t x = xs.end; x < a->width; x++)
-                    vf32_store((f32 *)(line + x), a->zeros);
-            }
-            uintptr_t line = a->corner + point_offset(&p->src, (struct point){z, a->y + y, 0});
-#define STAGE(type) stage_line(type, p, a, line, col, cols, fans, dst)
-            if (inside)
-                FOR_TYPE(p->src.type, STAGE)
-        }
+    vf32 x = {0};
+    if (reach == ONE_GROUP)
+        x = vf32_splat(*(const f32 *)at);
+    else if (reach == SCATTERED)
+        for (int i = 0; i < VLEN; i++)
+            x[i] = (float)load_scalar(type, (const void *)at, r->index[i]);
+    else
+        x = vf32_load_as(type, (const void *)at);
+    if (reach == PERMUTED)
+        x = vf32_permute(x, r->index);
+    return type_is_integer(type) ? x - r->zero_point : x;
 }
 
 /* Adds one line of taps to a run. With constant `taps` and `stride`, each input is loaded once. */
-INLINE void add_line(vf32 sum[RUN], const float *x, const float *w, int taps, int stride)
+INLINE void add_taps(enum data_type type, enum reach reach, int taps, int stride, vf32 sum[RUN],
+                     uintptr_t at, const float *w, const struct reader *r)
 {
     vf32 weights[7];
     UNROLL for (int k = 0; k < taps; k++) weights[k] = vf32_load(w + k * VLEN);
-    UNROLL for (int i = 0; i < (RUN - 1) * stride + taps; i++)
+    UNROLL for (int i = 0; i < (RUN - 1) * stride + taps; i++, at += r->step)
     {
-        vf32 input = vf32_load(x + i * VLEN);
+        vf32 input = {0};
+        if (__builtin_expect(r->inside >> i & 1, 1))
+            input = read_input(type, reach, at, r);
         UNROLL for (int k = 0; k < taps;
                     k++) if (i >= k && (i - k) % stride == 0 && (i - k) / stride < RUN)
-            sum[(i - k) / stride] = vf32_fma(input, weights[k], sum[(i - k) / stride]);
+            ACCUMULATE(sum[(i - k) / stride], input, weights[k]);
+        OPAQUE(at);
     }
 }
 
-INLINE void add_any_line(vf32 sum[RUN], const float *x, const float *w, const struct window *along)
+INLINE void add_any_taps(enum data_type type, enum reach reach, const struct window *along,
+                         vf32 sum[RUN], uintptr_t at, const float *w, const struct reader *r)
 {
-    for (int64_t k = 0; k < along->kernel; k++, x += along->dilation * VLEN) {
+    for (int64_t k = 0; k < along->kernel; k++) {
         vf32 weight = vf32_load(w + k * VLEN);
-        UNROLL for (int i = 0; i < RUN; i++) sum[i] =
-            vf32_fma(vf32_load(x + i * along->stride * VLEN), weight, sum[i]);
+        int64_t x = k * along->dilation;
+        UNROLL for (int i = 0; i < RUN;
+                    i++, x += along->stride) if ((uint64_t)(r->x + x) < (uint64_t)r->width) sum[i] =
+            vf32_fma(read_input(type, reach, at + (uintptr_t)x * r->step, r), weight, sum[i]);
     }
 }
 
@@ -161,94 +103,199 @@ INLINE void store_run(vf32 sum[RUN], const struct tile *to, int64_t row, int64_t
     }
 }
 
-/* One line of `width` outputs. `taps` is 0 for a kernel that has no unrolled form. */
-INLINE void convolve_line(int taps, int stride, const struct depthwise_params *p, const float *x,
-                          const float *weights, const struct tile *to, int64_t width, int64_t cols)
+/* Points the reader at the `channel`th input of each lane's group, and returns its first channel.
+ */
+INLINE int64_t aim(enum reach reach, const struct line *l, int64_t c, int64_t channel,
+                   int64_t all_channels, struct reader *r)
 {
-    const struct window *w = p->src.windows;
-    const int64_t planes = p->src.channels * w[0].kernel, lines = w[1].kernel;
-    const int64_t line_step = w[1].dilation * p->line_stride, plane_stride = p->plane_stride;
-    for (int64_t first = 0; first < width; first += RUN, x += RUN * w[2].stride * VLEN) {
-        const float *plane = x, *weight = weights;
-        for (int64_t c = 0; c < cols; c += VLEN) {
+    if (reach == OWN_CHANNEL)
+        return l->col + c;
+    const struct fan *fan = &l->fans[(uint64_t)c / VLEN];
+    int64_t wanted = fan->first + channel;
+    int64_t first = reach == PERMUTED ? min64(wanted, all_channels - VLEN) : wanted;
+    r->index = fan->index + (int32_t)(wanted - first);
+    return first;
+}
+
+/* `taps` is 0 for a kernel that has no unrolled form. */
+INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int stride,
+                        const struct line *l)
+{
+    const struct image *src = &l->src;
+    const struct window *w = src->windows;
+    const int64_t channels = reach == OWN_CHANNEL ? 1 : src->channels;
+    const int64_t all_channels = l->p->cols / l->p->group_cols * channels;
+    const int64_t line_floats = (taps ? taps : w[2].kernel) * VLEN;
+    const int64_t plane_floats = w[1].kernel * line_floats, lines = l->kh.end - l->kh.first;
+    const uintptr_t plane_step = (uintptr_t)w[0].dilation * (uintptr_t)src->strides[2];
+    const uintptr_t line_step = (uintptr_t)w[1].dilation * (uintptr_t)src->strides[3];
+    struct reader r = {(uintptr_t)src->strides[4], l->corner.x, w[2].input, 0, {0}, l->zero_point};
+
+    for (int64_t done = 0; done < l->width; done += RUN, r.x += RUN * w[2].stride) {
+        struct range xs = range_inside(r.x, 1, (RUN - 1) * stride + taps, r.width);
+        r.inside = (1u << xs.end) - (1u << xs.first);
+        uintptr_t corner = l->image +
+                           point_offset(src, (struct point){l->corner.z, l->corner.y, r.x}) +
+                           (uintptr_t)l->kh.first * line_step;
+        const float *weights = l->weights + l->kh.first * line_floats;
+        for (int64_t c = 0; c < l->cols; c += VLEN) {
             vf32 sum[RUN];
             UNROLL for (int i = 0; i < RUN; i++) sum[i] = (vf32){0};
-            for (int64_t i = 0; i < planes; i++, plane += plane_stride)
-                for (int64_t kh = 0; kh < lines; kh++, weight += (taps ? taps : w[2].kernel) * VLEN)
-                    if (taps)
-                        add_line(sum, plane + kh * line_step, weight, taps, stride);
-                    else
-                        add_any_line(sum, plane + kh * line_step, weight, &w[2]);
-            if (width - first >= RUN && !to->adds[2].data)
-                store_run(sum, to, first, c, RUN);
+            for (int64_t i = 0; i < channels; i++, weights += w[0].kernel * plane_floats) {
+                int64_t first = aim(reach, l, c, i, all_channels, &r) * type_size(type);
+                for (int64_t kd = l->kd.first; kd < l->kd.end; kd++) {
+                    uintptr_t at = corner + (uintptr_t)first + (uintptr_t)kd * plane_step;
+                    const float *weight = weights + kd * plane_floats;
+                    for (int64_t left = lines; left > 0;
+                         left--, at += line_step, weight += line_floats)
+                        if (taps)
+                            add_taps(type, reach, taps, stride, sum, at, weight, &r);
+                        else
+                            add_any_taps(type, reach, &w[2], sum, at, weight, &r);
+                }
+            }
+            if (l->width - done >= RUN && !l->to.adds[2].data)
+                store_run(sum, &l->to, done, c, RUN);
             else
-                store_run(sum, to, first, c, width - first);
+                store_run(sum, &l->to, done, c, l->width - done);
         }
     }
 }
 
-NOINLINE void convolve(const struct depthwise_params *p, const float *x, const float *weights,
-                       const struct tile *to, int64_t width, int64_t cols)
-{
-    const struct window *w = &p->src.windows[2];
-#define CASE(taps, step)                                                                           \
-    if (w->kernel == taps && w->stride == step && w->dilation == 1) {                              \
-        convolve_line(taps, step, p, x, weights, to, width, cols);                                 \
-        return;                                                                                    \
+typedef void line_fn(const struct line *l);
+
+/* The forms that are compiled, as (type, reach, taps, stride). The first that fits is taken. */
+#define COMMON_FORMS(X, type, reach) X(type, reach, 3, 1) X(type, reach, 3, 2) X(type, reach, 0, 0)
+#define FORMS(X)                                                                                   \
+    X(TYPE_F32, OWN_CHANNEL, 5, 1)                                                                 \
+    X(TYPE_F32, OWN_CHANNEL, 5, 2)                                                                 \
+    X(TYPE_F32, OWN_CHANNEL, 7, 1)                                                                 \
+    COMMON_FORMS(X, TYPE_F32, OWN_CHANNEL) COMMON_FORMS(X, TYPE_F32, ONE_GROUP)                    \
+        COMMON_FORMS(X, TYPE_F32, PERMUTED) COMMON_FORMS(X, TYPE_U8, OWN_CHANNEL)                  \
+            COMMON_FORMS(X, TYPE_S8, OWN_CHANNEL) COMMON_FORMS(X, TYPE_BF16, OWN_CHANNEL)          \
+                X(TYPE_U8, PERMUTED, 3, 1) X(TYPE_U8, PERMUTED, 0, 0) X(TYPE_S8, PERMUTED, 0, 0)   \
+                    X(TYPE_BF16, PERMUTED, 0, 0)
+#define DEFINE_FORM(type, reach, taps, stride)                                                     \
+    static void convolve_##type##_##reach##_##taps##_##stride(const struct line *l)                \
+    {                                                                                              \
+        convolve_as(type, reach, taps, stride, l);                                                 \
     }
-    CASE(3, 1)
-    CASE(3, 2)
-    CASE(5, 1)
-    CASE(7, 1)
-    convolve_line(0, 0, p, x, weights, to, width, cols);
+
+FORMS(DEFINE_FORM)
+
+static void convolve_scattered(const struct line *l)
+{
+    convolve_as(l->p->src.type, SCATTERED, 0, 0, l);
+}
+
+static line_fn *form_for(const struct image *src, enum reach wanted)
+{
+    const struct window *w = &src->windows[2];
+#define TRY_FORM(form_type, reach, taps, step)                                                     \
+    if (src->type == form_type && wanted == reach &&                                               \
+        (!taps || (w->kernel == taps && w->stride == step && w->dilation == 1)))                   \
+        return convolve_##form_type##_##reach##_##taps##_##step;
+    FORMS(TRY_FORM)
+    return convolve_scattered;
+}
+
+/* Fills in the fans, unless each lane has its own channel. */
+static enum reach plan_reach(const struct depthwise_params *p, int64_t col, int64_t cols,
+                             struct fan *fans)
+{
+    int64_t channels = p->src.channels, widest = 0;
+    if (p->group_cols == 1 && channels == 1 && cols % VLEN == 0)
+        return OWN_CHANNEL;
+    int64_t group = col, place = take_digit(&group, p->group_cols);
+    for (int64_t c = 0; c < cols; fans++) {
+        fans->first = group * channels;
+        for (int i = 0; i < VLEN; i++, c++) {
+            fans->index[i] = (int32_t)(group * channels - fans->first);
+            if (c + 1 < cols && ++place == p->group_cols) {
+                place = 0;
+                group++;
+            }
+        }
+        widest = max64(widest, fans->index[VLEN - 1]);
+    }
+    if (widest == 0 && p->src.type == TYPE_F32)
+        return ONE_GROUP;
+    return widest < VLEN && p->cols / p->group_cols * channels >= VLEN ? PERMUTED : SCATTERED;
+}
+
+/* Copies the item's f32 inputs close together, and has the line read them from there. */
+static void stage_inputs(struct line *l, int64_t y0, int64_t height, char *staged)
+{
+    const struct window *h = &l->src.windows[1], *w = h + 1;
+    int64_t top = y0 * h->stride - h->before, *strides = l->src.strides;
+    int64_t lines = (height - 1) * h->stride + (h->kernel - 1) * h->dilation + 1;
+    int64_t pixels =
+        (ceil_div(l->width, RUN) * RUN - 1) * w->stride + (w->kernel - 1) * w->dilation + 1;
+    struct range ys = range_inside(top, 1, lines, h->input);
+    struct range xs = range_inside(l->corner.x, 1, pixels, w->input);
+    struct point first = {l->corner.z, top + ys.first, l->corner.x + xs.first};
+    uintptr_t from = l->image + point_offset(&l->src, first) + 4 * (uintptr_t)l->col;
+    int64_t pixel_bytes = 4 * l->cols, line_bytes = (xs.end - xs.first) * pixel_bytes;
+    for (int64_t y = 0; l->kd.end > l->kd.first && y < ys.end - ys.first; y++) {
+        struct runs r = {(const char *)(from + (uintptr_t)(y * strides[3])),
+                         staged + y * line_bytes,
+                         xs.end - xs.first,
+                         strides[4],
+                         pixel_bytes,
+                         l->cols,
+                         4};
+        gather_lanes(LANE_F32, TYPE_F32, &r, 0);
+    }
+    strides[2] = 0;
+    strides[3] = line_bytes;
+    strides[4] = pixel_bytes;
+    l->image = (uintptr_t)staged - point_offset(&l->src, first) - 4 * (uintptr_t)l->col;
 }
 
 KERNEL(depthwise, depthwise_params)
 {
     const struct window *w = p->src.windows;
     const struct output *o = &p->output;
-    int64_t col = take_digit(&item, ceil_div(p->cols, p->block_cols)) * p->block_cols;
+    struct fan fans[DEPTHWISE_MAX_COLS / VLEN];
+    struct line l;
+    l.p = p;
+    l.src = p->src;
+    l.fans = fans;
+    l.col = take_digit(&item, ceil_div(p->cols, p->block_cols)) * p->block_cols;
     int64_t x0 = take_digit(&item, ceil_div(w[2].output, p->block_width)) * p->block_width;
     int64_t y0 = take_digit(&item, ceil_div(w[1].output, p->block_height)) * p->block_height;
     int64_t first_row = (item * w[1].output + y0) * w[2].output + x0;
-    int64_t z = take_digit(&item, w[0].output), n = item;
-    int64_t cols = min64(p->block_cols, p->cols - col);
-    int64_t width = min64(p->block_width, w[2].output - x0);
     int64_t height = min64(p->block_height, w[1].output - y0);
+    l.corner.z = take_digit(&item, w[0].output) * w[0].stride - w[0].before;
+    l.corner.x = x0 * w[2].stride - w[2].before;
+    l.kd = range_inside(l.corner.z, w[0].dilation, w[0].kernel, w[0].input);
+    l.image = (uintptr_t)at(ctx, p->src.at) + (uintptr_t)(item * p->src.strides[0]);
+    l.cols = min64(p->block_cols, p->cols - l.col);
+    l.width = min64(p->block_width, w[2].output - x0);
+    l.weights = (const float *)at(ctx, p->weights) +
+                l.col * p->src.channels * w[0].kernel * w[1].kernel * w[2].kernel;
+    l.zero_point = vf32_splat((float)(int32_t)source_zero_point(o, ctx, 0, 0));
+    line_fn *convolve = form_for(&p->src, plan_reach(p, l.col, l.cols, fans));
 
-    int64_t left = x0 * w[2].stride - w[2].before;
-    struct area a = {
-        .corner = (uintptr_t)at(ctx, p->src.at) + (uintptr_t)(n * p->src.strides[0]) +
-                  point_offset(&p->src, (struct point){0, 0, left}),
-        .y = y0 * w[1].stride - w[1].before,
-        .height = (height - 1) * w[1].stride + (w[1].kernel - 1) * w[1].dilation + 1,
-        .width =
-            (ceil_div(width, RUN) * RUN - 1) * w[2].stride + (w[2].kernel - 1) * w[2].dilation + 1,
-    };
-    a.xs = range_inside(left, 1, a.width, w[2].input);
-    if (o->src_zero_point)
-        a.zero_point = vf32_from_s32(
-            vs32_splat(*(const s32 *)operand_at(&o->epilogue, ctx, o->src_zero_point, 0, 0)));
-    float *staged = at(ctx, p->staged);
-    stage_area(p, &a, z * w[0].stride - w[0].before, col, cols, staged);
+    if (p->staged.slot != SLOT_NONE)
+        stage_inputs(&l, y0, height, at(ctx, p->staged));
 
-    int64_t depth = p->src.channels * w[0].kernel * w[1].kernel * w[2].kernel;
-    const float *weights = (const float *)at(ctx, p->weights) + col * depth;
     /* Lines that follow each other in the result are finished together. */
-    int64_t together = width == w[2].output ? height : 1;
+    int64_t together = l.width == w[2].output ? height : 1;
     for (int64_t y = 0; y < height; y += together) {
-        struct block b = {at(ctx, p->sums), p->block_cols, first_row + y * w[2].output,
-                          together * width, col,           cols};
-        struct tile to;
-        int stored = !type_is_integer(p->src.type) && output_from_tile(o, ctx, &b, &to);
+        struct block b = {at(ctx, p->sums),   p->block_cols, first_row + y * w[2].output,
+                          together * l.width, l.col,         l.cols};
+        int stored = !type_is_integer(p->src.type) && output_from_tile(o, ctx, &b, &l.to);
         if (!stored)
-            to = (struct tile){
+            l.to = (struct tile){
                 .low = -INFINITY, .high = INFINITY, .out = b.data, .out_stride = b.stride};
         for (int64_t i = y; i < y + together; i++) {
-            convolve(p, staged + i * w[1].stride * p->line_stride, weights, &to, width, cols);
-            to.out = (f32 *)to.out + width * to.out_stride;
-            if (to.adds[2].data)
-                to.adds[2].data = (const f32 *)to.adds[2].data + width * to.adds[2].stride;
+            l.corner.y = (y0 + i) * w[1].stride - w[1].before;
+            l.kh = range_inside(l.corner.y, w[1].dilation, w[1].kernel, w[1].input);
+            convolve(&l);
+            l.to.out = (f32 *)l.to.out + l.width * l.to.out_stride;
+            if (l.to.adds[2].data)
+                l.to.adds[2].data = (const f32 *)l.to.adds[2].data + l.width * l.to.adds[2].stride;
         }
         if (!stored)
             output_block(o, ctx, &b, 0);

@@ -4,6 +4,8 @@
 #include "kernels/im2col.h"
 #include "kernels/zero_points.h"
 
+_Static_assert(SPAN % TILE_N == 0, "a span holds whole panels");
+
 struct gemm {
     const struct gemm_params *p;
     const struct context *ctx;
@@ -162,10 +164,12 @@ INLINE void gemm_run(const struct gemm_params *p, const struct context *ctx, int
         if (corrects && o->weights_zero_point)
             add_row_sums(&g, &t, row_sums);
 
-        float *sums = at(ctx, p->sums);
-        for (int64_t col = s.col; col < s.col + s.cols; col += TILE_N) {
-            struct block b = {sums,   TILE_N,          row,
-                              s.rows, first_col + col, min64(TILE_N, s.col + s.cols - col)};
+        float *span = at(ctx, p->sums);
+        int64_t unfinished = 0;
+        for (int64_t done = 0; done < s.cols; done += TILE_N) {
+            int64_t col = s.col + done;
+            struct block b = {span + done % SPAN,          SPAN, row, s.rows, first_col + col,
+                              min64(TILE_N, s.cols - done)};
             _Alignas(vs32) int32_t term[TILE_N];
             t.adds[0] = (struct rows){NULL, 0};
             if (z && first && depth) {
@@ -177,10 +181,19 @@ INLINE void gemm_run(const struct gemm_params *p, const struct context *ctx, int
             if (multiply_panel(multiply, &t, o, ctx, &b, first, last)) {
                 if (corrects)
                     finish_zero_points(&g, &b, z, weight_sums + col, row_sums);
-                output_block(o, ctx, &b, integer);
+                unfinished += b.cols;
             }
+            if ((done + TILE_N) % SPAN && done + TILE_N < s.cols)
+                continue;
+            /* The unfinished panels are the span's last. */
+            if (unfinished)
+                output_block(o, ctx,
+                             &(struct block){b.data + b.cols - unfinished, SPAN, row, s.rows,
+                                             b.col + b.cols - unfinished, unfinished},
+                             integer);
+            unfinished = 0;
             if (!(first && last))
-                sums += s.rows * TILE_N;
+                span += s.rows * SPAN;
         }
         k += taps * lanes;
         lane += lanes;

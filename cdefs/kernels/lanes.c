@@ -1,17 +1,11 @@
 #include "kernels/lanes.h"
 
-typedef int16_t vs16_wide __attribute__((vector_size(4 * VLEN)));
-typedef uint8_t vu8_half __attribute__((vector_size(2 * VLEN), aligned(1)));
-typedef int8_t vs8_half __attribute__((vector_size(2 * VLEN), aligned(1)));
-
 INLINE vs32 load_lanes(enum lane lane, enum data_type type, const char *src)
 {
     if (lane == LANE_F32)
         return (vs32)vf32_load_as(type, src);
-    if (lane == LANE_S16 && type == TYPE_U8)
-        return (vs32) __builtin_convertvector(*(const vu8_half *)src, vs16_wide);
     if (lane == LANE_S16)
-        return (vs32) __builtin_convertvector(*(const vs8_half *)src, vs16_wide);
+        return (vs32)vs16_load_bytes(type, src);
     return vs32_load(src) ^ (lane_shift(lane, type) ? (int32_t)0x80808080 : 0);
 }
 

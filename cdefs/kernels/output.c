@@ -24,83 +24,95 @@ int output_from_tile(const struct output *o, const struct context *ctx, const st
     return 1;
 }
 
-/* The values of a fusion for one vector of columns. */
-struct column {
-    vf32 src_scale, weights_scale, bias, dst_scale, dst_zero_point, low, high;
+/* The values of a fusion, for up to SPAN columns. */
+struct values {
+    vf32 weights_scale[4], bias[4], src_scale, dst_scale, dst_zero_point, low, high;
+    float sum_scale, sum_zero_point;
 };
 
 INLINE vf32 column_value(const struct epilogue *e, const struct context *ctx, int operand,
                          int64_t col, int64_t count, float absent)
 {
-    if (!operand)
+    if (!operand || count <= 0)
         return vf32_splat(absent);
     const struct operand *o = &e->operands[operand];
     const f32 *values = at(ctx, o->at);
-    if (o->type == TYPE_S32)
-        return vf32_from_s32(vs32_splat(*(const s32 *)values));
     return o->col_stride ? vf32_load_upto(values + col, count) : vf32_splat(*values);
 }
 
-/* Moves the clamp to the end, where it also saturates. That is exact while no value is so extreme
- * that it could make a NaN, and the division keeps the order. */
-INLINE int merge_clamps(struct column *c, enum data_type type)
+/* Moves the clamp to the end, where it also saturates. That is exact while the division keeps the
+ * order, and no value is so extreme that it could make a NaN. */
+INLINE void merge_clamps(struct values *c, enum data_type type)
 {
-    vs32 tame = (vf32_abs(c->src_scale) < 0x1p40f) & (vf32_abs(c->weights_scale) < 0x1p40f) &
-                (vf32_abs(c->bias) < 0x1p100f) & (c->dst_scale > 0) & (c->dst_scale < 0x1p100f);
     vf32 lowest = vf32_splat(type == TYPE_U8 ? 0 : -128), highest = lowest + 255;
     c->low = vf32_clamp(c->low / c->dst_scale + c->dst_zero_point, lowest, highest);
     c->high = vf32_clamp(c->high / c->dst_scale + c->dst_zero_point, lowest, highest);
+}
+
+INLINE int can_merge_clamps(const struct values *c)
+{
+    vs32 tame = (vf32_abs(c->src_scale) < 0x1p40f) & (c->dst_scale > 0) & (c->dst_scale < 0x1p100f);
+    UNROLL for (int v = 0; v < 4; v++) tame &=
+        (vf32_abs(c->weights_scale[v]) < 0x1p40f) & (vf32_abs(c->bias[v]) < 0x1p100f);
     return !vs32_any(~tame);
 }
 
+/* Strides count bytes, but that of the sums floats. */
 struct fused_rows {
     const float *sums;
     const char *addend;
     char *dst;
-    int64_t rows, count, sums_stride, addend_stride, dst_stride;
-    float sum_scale, sum_zero_point;
+    int64_t rows, cols, sums_stride, addend_stride, dst_stride;
 };
 
-INLINE void store_codes(enum data_type type, void *to, vs32 codes, int64_t count)
+INLINE vf32 fuse_vector(enum data_type type, int integer, const struct fused_rows *r,
+                        const struct values *c, int v, int64_t count)
 {
-    vs32 staged = {0};
-    void *whole = count == VLEN ? to : (void *)&staged;
-    if (type == TYPE_U8)
-        vs32_store_u8(whole, codes);
-    else
-        vs32_store_s8(whole, codes);
-    if (count < VLEN)
-        copy_short(to, &staged, count);
+    vf32 x = vf32_load(r->sums + v * VLEN);
+    x = integer ? vf32_from_s32((vs32)x) : x;
+    x = x * c->src_scale * c->weights_scale[v] + c->bias[v];
+    if (r->addend) {
+        vf32 y = vf32_load_as_upto(type, r->addend + v * VLEN * type_size(type), count);
+        x += c->sum_scale * (y - c->sum_zero_point);
+    }
+    if (type_is_integer(type))
+        x = x / c->dst_scale + c->dst_zero_point;
+    return vf32_clamp(x, c->low, c->high);
 }
 
-INLINE void fuse_rows(enum data_type type, int integer, int has_addend, int64_t count,
-                      struct fused_rows r, struct column c)
+INLINE void fuse_rows(enum data_type type, int integer, int whole, struct fused_rows r,
+                      struct values c)
 {
     for (; r.rows > 0; r.rows--, r.sums += r.sums_stride, r.dst += r.dst_stride) {
-        vf32 x = integer ? vf32_from_s32(vs32_load(r.sums)) : vf32_load(r.sums);
-        x = x * c.src_scale * c.weights_scale + c.bias;
-        if (has_addend) {
-            x += r.sum_scale * (vf32_load_as_upto(type, r.addend, count) - r.sum_zero_point);
-            r.addend += r.addend_stride;
-        }
-        if (type_is_integer(type)) {
-            x = vf32_clamp(x / c.dst_scale + c.dst_zero_point, c.low, c.high);
-            store_codes(type, r.dst, vf32_round_to_s32(x), count);
+        if (whole && type_is_integer(type)) {
+            vs32 codes[4];
+            UNROLL for (int v = 0; v < 4; v++) codes[v] =
+                vf32_round_to_s32(fuse_vector(type, integer, &r, &c, v, VLEN));
+            vs32_store_bytes(type, r.dst, codes);
+        } else if (whole) {
+            UNROLL for (int v = 0; v < 4; v++)
+                vf32_store_as(type, r.dst + v * VLEN * type_size(type),
+                              fuse_vector(type, integer, &r, &c, v, VLEN));
         } else {
-            vf32_store_as_upto(type, r.dst, vf32_clamp(x, c.low, c.high), count);
+            for (int64_t done = 0; done < r.cols; done += VLEN) {
+                vf32 x = fuse_vector(type, integer, &r, &c, (int)(done / VLEN), r.cols - done);
+                vf32_store_as_upto(type, r.dst + done * type_size(type), x, r.cols - done);
+            }
         }
+        if (r.addend)
+            r.addend += r.addend_stride;
     }
 }
 
 INLINE void fuse_as(enum data_type type, int integer, const struct fused_rows *r,
-                    const struct column *c)
+                    const struct values *c)
 {
-    if (r->count < VLEN || r->addend)
-        fuse_rows(type, integer, r->addend != NULL, r->count, *r, *c);
+    if (r->cols < SPAN)
+        fuse_rows(type, integer, 0, *r, *c);
     else if (integer)
-        fuse_rows(type, 1, 0, VLEN, *r, *c);
+        fuse_rows(type, 1, 1, *r, *c);
     else
-        fuse_rows(type, 0, 0, VLEN, *r, *c);
+        fuse_rows(type, 0, 1, *r, *c);
 }
 
 static void interpret(const struct output *o, const struct context *ctx, const struct block *b,
@@ -117,44 +129,47 @@ static void fuse(const struct output *o, const struct context *ctx, const struct
     const struct epilogue *e = &o->epilogue;
     enum data_type type = e->operands[0].type;
     int64_t size = type_size(type);
-    struct fused_rows r = {
-        .sums = b->data,
-        .addend = f->has_addend ? operand_at(e, ctx, f->addend, b->row, b->col) : NULL,
-        .dst = operand_at(e, ctx, 0, b->row, b->col),
-        .rows = b->rows,
-        .sums_stride = b->stride,
-        .addend_stride = operand_row_stride(e, f->addend) * size,
-        .dst_stride = operand_row_stride(e, 0) * size,
-        .sum_scale = f->sum_scale,
-        .sum_zero_point = f->sum_zero_point,
-    };
-    for (int64_t done = 0; done < b->cols; done += VLEN) {
-        int64_t col = b->col + done;
-        r.count = min64(VLEN, b->cols - done);
-        struct column c = {
-            column_value(e, ctx, f->src_scale, col, r.count, 1),
-            column_value(e, ctx, f->weights_scale, col, r.count, 1),
-            column_value(e, ctx, f->bias, col, r.count, -0.0f),
-            column_value(e, ctx, f->dst_scale, col, r.count, 1),
-            column_value(e, ctx, f->dst_zero_point, col, r.count, 0),
-            vf32_splat(f->low),
-            vf32_splat(f->high),
+    struct values c;
+    c.src_scale = column_value(e, ctx, f->src_scale, 0, 1, 1);
+    c.dst_scale = column_value(e, ctx, f->dst_scale, 0, 1, 1);
+    c.dst_zero_point = vf32_from_s32((vs32)column_value(e, ctx, f->dst_zero_point, 0, 1, 0));
+    c.low = vf32_splat(f->low);
+    c.high = vf32_splat(f->high);
+    c.sum_scale = f->sum_scale;
+    c.sum_zero_point = f->sum_zero_point;
+    if (type_is_integer(type))
+        merge_clamps(&c, type);
+
+    for (int64_t done = 0; done < b->cols; done += SPAN) {
+        int64_t col = b->col + done, cols = min64(SPAN, b->cols - done);
+        struct fused_rows r = {
+            .sums = b->data + done,
+            .addend = f->has_addend ? operand_at(e, ctx, f->addend, b->row, col) : NULL,
+            .dst = operand_at(e, ctx, 0, b->row, col),
+            .rows = b->rows,
+            .cols = cols,
+            .sums_stride = b->stride,
+            .addend_stride = operand_row_stride(e, f->addend) * size,
+            .dst_stride = operand_row_stride(e, 0) * size,
         };
+        UNROLL for (int v = 0; v < 4; v++)
+        {
+            int64_t first = col + v * VLEN, count = cols - v * VLEN;
+            c.weights_scale[v] = column_value(e, ctx, f->weights_scale, first, count, 1);
+            c.bias[v] = column_value(e, ctx, f->bias, first, count, -0.0f);
+        }
         if (type == TYPE_F32)
             fuse_as(TYPE_F32, integer, &r, &c);
         else if (type == TYPE_BF16)
             fuse_as(TYPE_BF16, integer, &r, &c);
-        else if (!merge_clamps(&c, type))
+        else if (!can_merge_clamps(&c))
             interpret(o, ctx,
-                      &(struct block){b->data + done, b->stride, b->row, b->rows, col, r.count},
+                      &(struct block){b->data + done, b->stride, b->row, b->rows, col, cols},
                       integer);
         else if (type == TYPE_U8)
             fuse_as(TYPE_U8, integer, &r, &c);
         else
             fuse_as(TYPE_S8, integer, &r, &c);
-        r.sums += VLEN;
-        r.dst += r.count * size;
-        r.addend = r.addend ? r.addend + r.count * size : NULL;
     }
 }
 

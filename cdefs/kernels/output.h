@@ -4,6 +4,9 @@
 #include "kernels/epilogue.h"
 #include "kernels/tile.h"
 
+/* Columns are best finished this many at a time: as bytes, they fill a vector. */
+enum { SPAN = 4 * VLEN };
+
 /* Finishes a block of f32 sums, or of s32 sums if `integer`. The block is overwritten. */
 #define output_block BASE_NAME(output_block)
 void output_block(const struct output *o, const struct context *ctx, const struct block *b,

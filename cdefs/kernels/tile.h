@@ -4,6 +4,9 @@
 
 enum { TILE_N = TILE_V * VLEN };
 
+/* Hides an index from the optimiser, which would otherwise keep a pointer for each of its uses. */
+#define OPAQUE(x) __asm__("" : "+r"(x))
+
 /* Rows of 32-bit values; a null `data` is absent. `stride` counts values, and may be 0. */
 struct rows {
     const void *data;

@@ -4,8 +4,6 @@ typedef vf32 lanes;
 #define MULTIPLY multiply_bf16
 #define SPLAT(address) (vf32) vs32_splat(*(const s32 *)(address))
 #define DOT(sum, a, b) ((sum) = vf32_dot_bf16(sum, a, b))
-#define ADD(a, b) ((a) + (b))
-#define CLAMP(x, low, high) vf32_clamp(x, vf32_splat(low), vf32_splat(high))
 #define STEP(t) 4
 #define K_UNROLL 2
 #include "kernels/tile_template.h"

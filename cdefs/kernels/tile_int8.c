@@ -1,11 +1,10 @@
 #include "simd.h"
 
 typedef vs32 lanes;
+#define INTEGER
 #define MULTIPLY multiply_int8
 #define SPLAT(address) vs32_splat(*(const s32 *)(address))
-#define DOT(sum, a, b) ((sum) = vs32_dot(sum, a, b))
-#define ADD(a, b) (vs32)((vu32)(a) + (vu32)(b))
-#define CLAMP(x, low, high) (x)
+#define DOT ACCUMULATE_DOT
 #define STEP(t) 4
-#define K_UNROLL 2
+#define K_UNROLL 4
 #include "kernels/tile_template.h"

@@ -1,6 +1,16 @@
 /* Defines MULTIPLY, a tile_fn. The includer also defines `lanes` (the vector type), SPLAT(address),
- * DOT(sum, a, b), ADD(a, b), CLAMP(x, low, high), STEP(t) and K_UNROLL. */
+ * DOT(sum, a, b), STEP(t) and K_UNROLL; and INTEGER, if the sums are s32. */
 #include "kernels/tile.h"
+
+#ifdef INTEGER
+#define ADD(a, b) (vs32)((vu32)(a) + (vu32)(b))
+#define AT_LEAST(x, low) (x)
+#define AT_MOST(x, high) (x)
+#else
+#define ADD(a, b) ((a) + (b))
+#define AT_LEAST(x, low) vf32_max(vf32_splat(low), x)
+#define AT_MOST(x, high) vf32_min(vf32_splat(high), x)
+#endif
 
 /* A run of tiles of one height. */
 struct strip {
@@ -15,7 +25,12 @@ INLINE void accumulate(lanes sum[TILE_M][TILE_V], const uintptr_t *a, int64_t of
                        int M, int V)
 {
     lanes b[TILE_V];
-    UNROLL for (int v = 0; v < V; v++) b[v] = (lanes)vs32_load(w + v * sizeof(lanes));
+    UNROLL for (int v = 0; v < V; v++)
+    {
+        lanes loaded = (lanes)vs32_load(w + v * sizeof(lanes));
+        PIN_VECTOR(loaded);
+        b[v] = loaded;
+    }
     UNROLL for (int m = 0; m < M; m++)
     {
         lanes x = SPLAT((const void *)(a[m] + (uintptr_t)offset));
@@ -45,9 +60,13 @@ INLINE void finish(lanes sum[TILE_M][TILE_V], const struct tile *t, int64_t row,
         UNROLL for (int m = 0; m < M; m++, add += stride) UNROLL for (int v = 0; v < V; v++)
             sum[m][v] = ADD(sum[m][v], (lanes)vs32_load(add + v * VLEN));
     }
-    if (t->has_clamp)
+    if (t->has_clamp) {
         UNROLL for (int m = 0; m < M; m++) UNROLL for (int v = 0; v < V; v++) sum[m][v] =
-            CLAMP(sum[m][v], t->low, t->high);
+            AT_LEAST(sum[m][v], t->low);
+        if (t->high < INFINITY)
+            UNROLL for (int m = 0; m < M; m++) UNROLL for (int v = 0; v < V; v++) sum[m][v] =
+                AT_MOST(sum[m][v], t->high);
+    }
     int64_t stride = t->out_stride;
     s32 *out = (s32 *)t->out + row * stride;
     UNROLL for (int m = 0; m < M; m++, out += stride) UNROLL for (int v = 0; v < V; v++)
@@ -59,9 +78,6 @@ INLINE int all_equal(const volatile uintptr_t *a, uintptr_t value, int M)
     UNROLL for (int m = 0; m < M; m++) if (a[m] != value) return 0;
     return 1;
 }
-
-/* Hides a value from the optimiser, which would otherwise step each row's pointer on its own. */
-#define OPAQUE(x) __asm__("" : "+r"(x))
 
 INLINE void run_strip(const struct tile *t, struct strip *s, int M, int V)
 {

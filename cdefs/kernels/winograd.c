@@ -1,50 +1,7 @@
 #include "include/winograd.h"
-#include "kernels/output.h"
 #include "kernels/pixels.h"
 #include "kernels/winograd_transforms.h"
-
-INLINE void pack_weights(int m, const struct winograd_weights_params *p, const char *src,
-                         float *dst, int64_t cols, int64_t width)
-{
-    const int64_t *strides = p->strides, depth = p->depth_taps * p->channels;
-    for (int64_t k = 0; k < depth; k++, dst += width) {
-        int64_t first = k % p->channels * strides[1] + k / p->channels * strides[2];
-        _Alignas(vf32) float taps[3][3][VLEN] = {0};
-        for (int64_t c = 0; c < cols; c++)
-            UNROLL for (int i = 0; i < 9; i++)
-            {
-                int64_t offset = first + c * strides[0] + i / 3 * strides[3] + i % 3 * strides[4];
-                taps[i / 3][i % 3][c] = p->type == TYPE_F32
-                                            ? ((const f32 *)src)[offset]
-                                            : (float)load_scalar(p->type, src, offset);
-            }
-        vf32 columns[3][6];
-        UNROLL for (int x = 0; x < 3; x++)
-        {
-            UNROLL for (int y = 0; y < 3; y++) columns[x][y] = vf32_load(taps[y][x]);
-            transform_taps(m, columns[x]);
-        }
-        for (int y = 0; y < m + 2; y++) {
-            vf32 line[6] = {columns[0][y], columns[1][y], columns[2][y]};
-            transform_taps(m, line);
-            UNROLL for (int x = 0; x < m + 2; x++)
-                vf32_store(dst + (y * (m + 2) + x) * depth * width, line[x]);
-        }
-    }
-}
-
-/* An item is one vector of columns. */
-KERNEL(winograd_weights, winograd_weights_params)
-{
-    int64_t col = item * VLEN, panel = col - col % TILE_N, points = (p->m + 2) * (p->m + 2);
-    int64_t width = min64(TILE_N, ceil_div(p->cols, VLEN) * VLEN - panel);
-    const char *src = (const char *)at(ctx, p->src) + col * p->strides[0] * type_size(p->type);
-    float *dst = (float *)at(ctx, p->dst) + panel * points * p->depth_taps * p->channels;
-    if (p->m == 2)
-        pack_weights(2, p, src, dst + col - panel, min64(VLEN, p->cols - col), width);
-    else
-        pack_weights(4, p, src, dst + col - panel, min64(VLEN, p->cols - col), width);
-}
+#include "kernels/zero_points.h"
 
 /* A tile's first output. Along an axis, tile i covers phase i % dilation. */
 struct place {
@@ -103,9 +60,53 @@ INLINE void transform_patch(int m, int whole, struct patch patch, int64_t count,
     }
 }
 
-INLINE int64_t padded_channels(const struct winograd_params *p)
+/* F(2, 3) on s16, less the zero point. It only adds and subtracts, so it is exact. */
+INLINE void transform_integer_patch(enum data_type type, struct patch patch, int64_t count,
+                                    int16_t zero_point, float *dst, int64_t point_stride)
 {
-    return ceil_div(p->src.channels, VLEN) * VLEN;
+    vs16 lines[4][4];
+    UNROLL for (int y = 0; y < 4; y++, patch.corner += patch.y_step)
+    {
+        UNROLL for (int x = 0; x < 4; x++)
+        {
+            const void *codes = (const void *)(patch.corner + (uintptr_t)x * patch.x_step);
+            vs32 staged = {0};
+            lines[y][x] = (vs16){0};
+            if (!(patch.y_mask >> y & patch.x_mask >> x & 1))
+                continue;
+            if (count < 2 * VLEN)
+                copy_short(&staged, codes, count);
+            lines[y][x] = vs16_load_bytes(type, count < 2 * VLEN ? &staged : codes) - zero_point;
+        }
+        TRANSFORM_INPUTS_2(lines[y]);
+    }
+    UNROLL for (int x = 0; x < 4; x++)
+    {
+        vs16 column[4] = {lines[0][x], lines[1][x], lines[2][x], lines[3][x]};
+        TRANSFORM_INPUTS_2(column);
+        UNROLL for (int y = 0; y < 4; y++)
+            vs32_store(dst + (y * 4 + x) * point_stride, (vs32)column[y]);
+    }
+}
+
+NOINLINE void transform_integers(const struct winograd_params *p, const struct context *ctx,
+                                 struct patch patch, float *dst)
+{
+    int16_t zero_point = (int16_t)source_zero_point(&p->output, ctx, 0, 0);
+    enum data_type type = p->src.type == TYPE_U8 ? TYPE_U8 : TYPE_S8;
+    int64_t left = p->src.channels, stride = p->point_stride;
+    for (; left >= 2 * VLEN; left -= 2 * VLEN, patch.corner += 2 * VLEN, dst += VLEN)
+        if (type == TYPE_U8)
+            transform_integer_patch(TYPE_U8, patch, 2 * VLEN, zero_point, dst, stride);
+        else
+            transform_integer_patch(TYPE_S8, patch, 2 * VLEN, zero_point, dst, stride);
+    if (left > 0)
+        transform_integer_patch(type, patch, left % (2 * VLEN), zero_point, dst, stride);
+}
+
+INLINE int64_t padded_depth(const struct winograd_params *p)
+{
+    return ceil_div(p->depth, VLEN) * VLEN;
 }
 
 INLINE void transform_rows_as(int m, const struct winograd_params *p, const struct context *ctx,
@@ -128,6 +129,10 @@ INLINE void transform_rows_as(int m, const struct winograd_params *p, const stru
                 inside_mask(m, corner.x, &w[2]),
             };
             int64_t c = 0;
+            if (m == 2 && type_is_integer(src->type)) {
+                transform_integers(p, ctx, patch, dst);
+                c = channels;
+            }
             if ((patch.y_mask & patch.x_mask) == (1u << (m + 2)) - 1)
                 for (; c + VLEN <= channels; c += VLEN, patch.corner += sizeof(vf32))
                     transform_patch(m, 1, patch, VLEN, dst + c, point_stride);
@@ -135,9 +140,9 @@ INLINE void transform_rows_as(int m, const struct winograd_params *p, const stru
                 transform_patch(m, 0, patch, VLEN, dst + c, point_stride);
             if (c < channels)
                 transform_patch(m, 0, patch, (channels - c) % VLEN, dst + c, point_stride);
-            dst += padded_channels(p);
+            dst += padded_depth(p);
         }
-        dst += p->row_stride - w[0].kernel * padded_channels(p);
+        dst += p->row_stride - w[0].kernel * padded_depth(p);
     }
 }
 
@@ -197,45 +202,90 @@ INLINE void store_fused(int m, int whole, const struct tile *to, struct spread a
     }
 }
 
-INLINE void store_by_epilogue(int m, const struct winograd_params *p, const struct context *ctx,
-                              const float *products, int64_t point_stride, struct spread at,
-                              int64_t col, int64_t cols)
+/* The products of four times the weights, which wrap harmlessly. */
+INLINE void transform_integer_tile(const float *products, int64_t point_stride, vf32 outputs[4][6])
 {
-    _Alignas(vf32) float lines[4][4][MAX_PASS_COLS];
-    for (int64_t c = 0; c < cols; c += VLEN) {
-        vf32 outputs[4][6];
-        transform_tile(m, products + c, point_stride, outputs);
-        UNROLL for (int i = 0; i < m * m; i++)
-            vf32_store(&lines[i / m][i % m][c], outputs[i / m][i % m]);
+    vu32 columns[4][4];
+    UNROLL for (int x = 0; x < 4; x++)
+    {
+        UNROLL for (int y = 0; y < 4; y++) columns[x][y] =
+            (vu32)vs32_load(products + (y * 4 + x) * point_stride);
+        TRANSFORM_PRODUCTS_2(columns[x]);
     }
-    int64_t run = at.x_step == 1 ? at.width : 1;
-    for (int64_t y = 0; y < at.height; y++)
-        for (int64_t x = 0; x < at.width; x += run) {
-            int64_t row = at.first + y * at.y_step + x * at.x_step;
-            struct block b = {lines[y][x], MAX_PASS_COLS, row, run, col, cols};
-            output_block(&p->output, ctx, &b, 0);
+    UNROLL for (int y = 0; y < 2; y++)
+    {
+        vu32 line[4] = {columns[0][y], columns[1][y], columns[2][y], columns[3][y]};
+        TRANSFORM_PRODUCTS_2(line);
+        outputs[y][0] = (vf32)((vs32)line[0] >> 2);
+        outputs[y][1] = (vf32)((vs32)line[1] >> 2);
+    }
+}
+
+INLINE struct spread spread_of(int m, const struct winograd_params *p, int64_t row)
+{
+    const struct window *w = p->src.windows;
+    struct place place = place_of(m, p, row);
+    return (struct spread){
+        ((place.n * w[0].output + place.z) * w[1].output + place.y) * w[2].output + place.x,
+        w[1].dilation * w[2].output, w[2].dilation,
+        range_inside(place.y, w[1].dilation, m, w[1].output).end,
+        range_inside(place.x, w[2].dilation, m, w[2].output).end};
+}
+
+static void finish_lines(const struct winograd_params *p, const struct context *ctx,
+                         struct spread held, struct block b)
+{
+    int64_t run = held.x_step == 1 ? held.width : 1;
+    for (int64_t y = 0; y < held.height; y++)
+        for (int64_t x = 0; x < held.width; x += run) {
+            b.data = (float *)at(ctx, p->lines) + (y * LINE_PIXELS + x) * b.stride;
+            b.row = held.first + y * held.y_step + x * held.x_step;
+            b.rows = run;
+            output_block(&p->output, ctx, &b, type_is_integer(p->src.type));
         }
+}
+
+/* Collects the lines of neighbouring tiles, so that the epilogue gets long blocks. */
+INLINE void store_by_epilogue(int m, const struct winograd_params *p, const struct context *ctx,
+                              struct block b, int64_t point_stride)
+{
+    struct spread held = {0};
+    for (int64_t r = 0; r < b.rows; r++, b.data += b.stride) {
+        struct spread next = spread_of(m, p, b.row + r);
+        if (next.first != held.first + held.width || next.height != held.height ||
+            next.x_step != 1 || held.width + m > LINE_PIXELS) {
+            finish_lines(p, ctx, held, b);
+            held = next;
+            held.width = 0;
+        }
+        float *lines = (float *)at(ctx, p->lines) + held.width * b.stride;
+        held.width += next.width;
+        for (int64_t c = 0; c < b.cols; c += VLEN) {
+            vf32 outputs[4][6];
+            if (m == 2 && type_is_integer(p->src.type))
+                transform_integer_tile(b.data + c, point_stride, outputs);
+            else
+                transform_tile(m, b.data + c, point_stride, outputs);
+            UNROLL for (int i = 0; i < m * m; i++) vf32_store(
+                lines + (i / m * LINE_PIXELS + i % m) * b.stride + c, outputs[i / m][i % m]);
+        }
+    }
+    finish_lines(p, ctx, held, b);
 }
 
 /* `b` is the products at the first point: its rows are tiles. */
 INLINE void store_outputs_as(int m, const struct winograd_params *p, const struct context *ctx,
                              struct block b, int64_t point_stride)
 {
-    const struct window *w = p->src.windows;
     struct tile to;
     struct block all = {.rows = p->output.epilogue.row_dims[0], .col = b.col, .cols = b.cols};
-    int fused = p->output.epilogue.row_rank == 1 && output_from_tile(&p->output, ctx, &all, &to);
+    if (type_is_integer(p->src.type) || p->output.epilogue.row_rank > 1 ||
+        !output_from_tile(&p->output, ctx, &all, &to)) {
+        store_by_epilogue(m, p, ctx, b, point_stride);
+        return;
+    }
     for (int64_t r = 0; r < b.rows; r++, b.data += b.stride) {
-        struct place place = place_of(m, p, b.row + r);
-        struct spread at = {
-            ((place.n * w[0].output + place.z) * w[1].output + place.y) * w[2].output + place.x,
-            w[1].dilation * w[2].output, w[2].dilation,
-            range_inside(place.y, w[1].dilation, m, w[1].output).end,
-            range_inside(place.x, w[2].dilation, m, w[2].output).end};
-        if (!fused) {
-            store_by_epilogue(m, p, ctx, b.data, point_stride, at, b.col, b.cols);
-            continue;
-        }
+        struct spread at = spread_of(m, p, b.row + r);
         for (int64_t c = 0; c < b.cols; c += VLEN) {
             vf32 outputs[4][6];
             transform_tile(m, b.data + c, point_stride, outputs);
@@ -260,18 +310,18 @@ NOINLINE void store_outputs(const struct winograd_params *p, const struct contex
 INLINE void multiply_point(const struct winograd_params *p, struct tile *t, const float *weights,
                            const float *next, int64_t point_offset, int64_t rows, int64_t vectors)
 {
-    int64_t offset, channels = p->src.channels;
+    int64_t offset, depth = p->depth;
     t->offsets = &offset;
     t->adds[0] = (struct rows){NULL, t->out_stride};
     for (int64_t kd = 0; kd < p->src.windows[0].kernel; kd++)
-        for (int64_t k = 0; k < channels; k += p->block_depth) {
-            int64_t skipped = (kd * channels + k) * vectors * VLEN;
-            offset = 4 * (point_offset + kd * padded_channels(p) + k);
-            t->depth = min64(p->block_depth, channels - k);
+        for (int64_t k = 0; k < depth; k += p->block_depth) {
+            int64_t skipped = (kd * depth + k) * vectors * VLEN;
+            offset = 4 * (point_offset + kd * padded_depth(p) + k);
+            t->depth = min64(p->block_depth, depth - k);
             t->weights = weights + skipped;
             t->prefetch = (uintptr_t)next + (uintptr_t)(4 * skipped);
             t->prefetch_bytes = 4 * t->depth * vectors * VLEN;
-            multiply_f32(t, rows, vectors);
+            (type_is_integer(p->src.type) ? multiply_int8 : multiply_f32)(t, rows, vectors);
             t->adds[0].data = t->out;
         }
 }
@@ -279,7 +329,7 @@ INLINE void multiply_point(const struct winograd_params *p, struct tile *t, cons
 KERNEL(winograd, winograd_params)
 {
     struct share s = share_of(&p->blocking, item);
-    int64_t points = (p->m + 2) * (p->m + 2), depth = p->src.windows[0].kernel * p->src.channels;
+    int64_t points = (p->m + 2) * (p->m + 2), depth = p->src.windows[0].kernel * p->depth;
     const float *weights = at(ctx, p->weights);
     float *inputs = at(ctx, p->inputs), *products = at(ctx, p->products);
     if (p->inputs.slot == SLOT_LOCAL)

@@ -6,6 +6,17 @@
 #define POINT_A 0.70710678118654752f
 #define POINT_B 1.41421356237309505f
 
+/* F(2, 3) serves integers too, so these take vectors of any type. */
+#define TRANSFORM_INPUTS_2(d)                                                                      \
+    do {                                                                                           \
+        __typeof__(d[0]) sum = d[1] + d[2];                                                        \
+        d[0] -= d[2];                                                                              \
+        d[3] -= d[1];                                                                              \
+        d[2] -= d[1];                                                                              \
+        d[1] = sum;                                                                                \
+    } while (0)
+#define TRANSFORM_PRODUCTS_2(y) (y[0] += y[1] + y[2], y[1] = y[1] - y[2] + y[3])
+
 INLINE vf32 add_scaled(vf32 x, float factor, vf32 y)
 {
     return vf32_fma(vf32_splat(factor), y, x);
@@ -15,11 +26,7 @@ INLINE vf32 add_scaled(vf32 x, float factor, vf32 y)
 INLINE void transform_inputs(int m, vf32 d[6])
 {
     if (m == 2) {
-        vf32 d1 = d[1], d2 = d[2];
-        d[0] -= d2;
-        d[1] = d1 + d2;
-        d[2] = d2 - d1;
-        d[3] -= d1;
+        TRANSFORM_INPUTS_2(d);
         return;
     }
     vf32 even_a = add_scaled(d[4], -2, d[2]), odd_a = add_scaled(d[3], -2, d[1]);
@@ -52,12 +59,11 @@ INLINE void transform_taps(int m, vf32 g[6])
 /* m + 2 points to m outputs, in place. */
 INLINE void transform_products(int m, vf32 y[6])
 {
-    vf32 sum_a = y[1] + y[2], difference_a = y[1] - y[2];
     if (m == 2) {
-        y[0] += sum_a;
-        y[1] = difference_a + y[3];
+        TRANSFORM_PRODUCTS_2(y);
         return;
     }
+    vf32 sum_a = y[1] + y[2], difference_a = y[1] - y[2];
     vf32 sum_b = y[3] + y[4], difference_b = y[3] - y[4];
     y[0] += sum_a + sum_b;
     y[1] = add_scaled(difference_a * POINT_A, POINT_B, difference_b);

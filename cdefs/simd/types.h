@@ -33,6 +33,17 @@ typedef int32_t vs32_unaligned __attribute__((vector_size(4 * VLEN), aligned(1))
 #define ACCUMULATE(sum, a, b) ((sum) = vf32_fma(a, b, sum))
 #endif
 
+/* The same for vs32_dot, whose widening form leaves AVX2 exactly one spare register. */
+#if defined(__AVX2__) && VLEN == 8
+#define ACCUMULATE_DOT(sum, a, b)                                                                  \
+    __asm__("vpmaddwd %2, %1, %%ymm15\n\tvpaddd %%ymm15, %0, %0"                                   \
+            : "+x"(sum)                                                                            \
+            : "x"(a), "x"(b)                                                                       \
+            : "xmm15")
+#else
+#define ACCUMULATE_DOT(sum, a, b) ((sum) = vs32_dot(sum, a, b))
+#endif
+
 INLINE vf32 vf32_load(const f32 *p)
 {
     return *(const vf32_unaligned *)p;

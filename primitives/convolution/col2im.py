@@ -10,7 +10,7 @@ from primdnn.engine.memory_desc import is_contiguous_along
 from primdnn.engine.program import Program
 from primdnn.primitives.convolution.base import ActivationImplementation
 from primdnn.primitives.convolution.phases import Taps
-from primdnn.primitives.convolution.problem import Direction
+from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
 from primdnn.primitives.product.blocking import (
     BLOCK_DEPTH,
     ENOUGH_ITEMS,
@@ -29,6 +29,10 @@ class Col2im(ActivationImplementation):
     """Items own disjoint parts of the result, so no sum is shared between threads."""
 
     name = "gemm"
+
+    @classmethod
+    def is_likely(cls, problem: ConvolutionProblem) -> bool:
+        return problem.direction is Direction.ADJOINT
 
     def accept(self) -> Layouts:
         problem = self.problem

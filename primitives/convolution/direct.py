@@ -3,11 +3,12 @@
 from itertools import accumulate
 from math import prod
 
+from primdnn.engine.enums import F32
 from primdnn.engine.implementation import Layouts
 from primdnn.engine.memory_desc import is_contiguous_along
 from primdnn.engine.program import Program
 from primdnn.primitives.convolution.base import ActivationImplementation
-from primdnn.primitives.convolution.problem import Direction
+from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
 from primdnn.primitives.product.blocking import tile_cycles, with_weights
 from primdnn.primitives.product.gemm import Batch, add_gemm
 from primdnn.primitives.product.image import Image, padded_sizes, stage
@@ -74,10 +75,11 @@ class TiledConvolution(ActivationImplementation):
         """The source under its first phase's windows, after any check of its zero point."""
         problem = self.problem
         phases = problem.phases.phases
-        if any(w.is_padded for phase in phases for w in phase.windows) or (
-            problem.has_weights_zero_point and problem.source_channels % self.lane.elements
-        ):
-            self.check_zero_point(program)
+        if problem.has_source_zero_point:
+            is_padded = any(w.is_padded for phase in phases for w in phase.windows)
+            pads_lanes = problem.source_channels % self.lane.elements
+            if is_padded or (pads_lanes and problem.has_weights_zero_point):
+                self.check_zero_point(program)
         return Image.of(program.tensors[problem.source], phases[0].windows, problem.groups)
 
 
@@ -97,7 +99,11 @@ class Direct(TiledConvolution):
         order = problem.channels_last
         self.pads = self.folds = False
         self.stages = not self.holds_lanes
-        if problem.phase_count == 1 and not problem.is_empty:
+        if (
+            problem.phase_count == 1
+            and (self.stages or self.depth < FEW_LANES)
+            and not problem.is_empty
+        ):
             windows = problem.phases.phases[0].windows
             inputs = prod([w.input for w in windows])
             modest = prod(padded_sizes(windows)) <= 2 * inputs
@@ -137,6 +143,11 @@ class Im2col(TiledConvolution):
     """
 
     name = "gemm"
+
+    @classmethod
+    def is_likely(cls, problem: ConvolutionProblem) -> bool:
+        source, result = problem.args[problem.source], problem.args[problem.result]
+        return not (source.dtype is F32 and source.is_any and result.is_any)
 
     def accept(self) -> Layouts:
         problem = self.problem

@@ -23,6 +23,10 @@ def pointwise(tensor: Tensor, groups: int = 1) -> Image:
 class GradientImplementation(Implementation[ConvolutionProblem]):
     """The weights' rows are (tap, x channel), and their columns the channels of y."""
 
+    @classmethod
+    def is_likely(cls, problem: ConvolutionProblem) -> bool:
+        return problem.is_weights_gradient
+
     def require_gradient(self) -> None:
         """Declines any other direction. Sets `row_axes` and `pixels`."""
         problem = self.problem

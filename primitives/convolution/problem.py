@@ -63,6 +63,8 @@ class ConvolutionProblem(ProductProblem):
             self.direction, self.x, self.y = Direction.ADJOINT, self.result, self.source
 
         is_adjoint = self.direction is Direction.ADJOINT
+        # The most that there are, whatever the size of the image.
+        self.phase_count = prod([w.stride for w in self.windows]) if is_adjoint else 1
         # The channels of a group that are summed over, and that are produced.
         self.source_channels = self.y_channels if is_adjoint else self.x_channels
         self.result_channels = self.x_channels if is_adjoint else self.y_channels
@@ -83,12 +85,6 @@ class ConvolutionProblem(ProductProblem):
         """The result as plain forward convolutions of the source."""
         split = adjoint_phases if self.direction is Direction.ADJOINT else forward_phases
         return split(self.windows)
-
-    @property
-    def phase_count(self) -> int:
-        """How many there are at most, whatever the size of the image."""
-        is_adjoint = self.direction is Direction.ADJOINT
-        return prod([w.stride for w in self.windows]) if is_adjoint else 1
 
     def value(self, program: Program, name: str) -> Tensor | None:
         """The adjoint's channels are (group, weights axis 1), so its values are laid out anew."""

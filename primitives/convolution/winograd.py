@@ -10,7 +10,7 @@ from primdnn.engine.memory_desc import Packing, packed
 from primdnn.engine.packing import FORMATS, PackedFormat
 from primdnn.engine.program import Program, Tensor
 from primdnn.primitives.convolution.base import ActivationImplementation
-from primdnn.primitives.convolution.problem import Direction
+from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
 from primdnn.primitives.product.blocking import (
     Blocking,
     even_block,
@@ -24,15 +24,22 @@ from primdnn.primitives.window import Window, as_5d
 FORMAT, VERSION = "winograd", 1
 # The transforms amplify rounding errors, so sums are blocked more finely than elsewhere.
 BLOCK_DEPTH = 256
+# Register tiles to an item that transforms its own inputs, and to one that does not.
+FUSED_TILES, SHARED_TILES = 4, 9
 
 
 class Winograd(ActivationImplementation):
     """F(m x m, 3 x 3): (m + 2)^2 multiplications for m^2 outputs, where direct takes 9 m^2.
 
     A dilated problem is one of dilation 1 on each phase of the image. Depth taps join the sum.
+    F(2 x 2, 3 x 3) only adds, subtracts and halves, so on integers widened to s16 it is exact.
     """
 
     m: ClassVar[int]
+
+    @classmethod
+    def is_likely(cls, problem: ConvolutionProblem) -> bool:
+        return problem.windows[2].kernel == 3 and problem.windows[2].stride == 1
 
     def accept(self) -> Layouts:
         problem, isa = self.problem, self.isa
@@ -41,15 +48,23 @@ class Winograd(ActivationImplementation):
         self.require(h.kernel == w.kernel == 3, "needs 3 x 3 taps on the last two axes")
         self.require(d.stride == h.stride == w.stride == 1, "needs strides of 1")
         self.require(problem.groups == 1, "needs one group")
-        self.require(not problem.is_integer, "needs float types")
+        if problem.is_integer:
+            self.require(self.m == 2, "needs float types")
+            self.require(isa.int8_source is None, "gains nothing over a dot product of bytes")
+            self.require(not problem.has_weights_zero_point, "needs weights with no zero point")
+            terms = problem.taps * problem.source_channels
+            self.require(4 * terms * 255 * 128 < 1 << 31, "needs a shorter sum to be exact")
+        self.depth = ceil_div(problem.source_channels, 2 if problem.is_integer else 1)
         self.require(problem.source_channels > 0, "needs channels to sum over")
         self.points = (self.m + 2) ** 2
         cols = round_up(problem.result_channels, isa.vlen)
-        self.nbytes = 4 * self.points * d.kernel * problem.source_channels * cols
+        self.nbytes = 4 * self.points * d.kernel * self.depth * cols
         key = (self.m, isa.vlen, isa.tile_cols, problem.direction is Direction.ADJOINT)
         return {
             "weights": packed(problem.args["weights"], Packing(FORMAT, VERSION, key, self.nbytes)),
-            problem.source: self.contiguous(problem.source, problem.channels_last, F32),
+            problem.source: self.contiguous(
+                problem.source, problem.channels_last, None if problem.is_integer else F32
+            ),
             problem.result: self.contiguous(problem.result, problem.channels_last),
         }
 
@@ -64,7 +79,7 @@ class Winograd(ActivationImplementation):
     def cycles(self) -> float:
         problem, isa, rows = self.problem, self.isa, self._rows()
         depth_taps = problem.windows[0].kernel
-        channels, cols = problem.source_channels, problem.result_channels
+        channels, cols = self.depth, problem.result_channels
         products = self.points * tile_cycles(isa, rows, cols, channels, depth_taps)
         vectors = depth_taps * ceil_div(channels, isa.vlen) + ceil_div(cols, isa.vlen)
         transforms = rows * (150 + vectors * self.points * 5)
@@ -74,30 +89,34 @@ class Winograd(ActivationImplementation):
         problem, isa, rows = self.problem, self.isa, self._rows()
         src = Image.of(program.tensors[problem.source], problem.phases.phases[0].windows)
         cols = problem.result_channels
-        row_stride = src.windows[0].kernel * round_up(src.channels, isa.vlen)
+        row_stride = src.windows[0].kernel * round_up(self.depth, isa.vlen)
         if row_stride % 256 == 0:
             row_stride += 16
-        blocking, is_fused = self._blocking(rows, cols, row_stride)
+        blocking, is_fused = self._blocking(rows, cols, program.threads)
         block_rows = blocking.block_rows(isa)
         # An odd number of cache lines spreads the points over the cache's sets.
         point_stride = (ceil_div((block_rows if is_fused else rows) * row_stride, 16) | 1) * 16
-        pass_cols = min(blocking.block_cols, T.get("pass", lib.MAX_PASS_COLS))
+        pass_cols = min(blocking.block_cols, 4 * isa.vlen if problem.is_integer else isa.tile_cols)
         products = self.points * (block_rows * pass_cols + 32)
+        lines = self.m * lib.LINE_PIXELS * pass_cols
+        self.check_zero_point(program)
         input_rows = ceil_div(256, row_stride)
         params = {
             "src": src.struct(),
             "weights": program.ref("weights"),
             "m": self.m,
+            "depth": self.depth,
             "tiles_high": self._tiles(src.windows[1]),
             "tiles_wide": self._tiles(src.windows[2]),
             "point_stride": point_stride,
             "row_stride": row_stride,
             "input_rows": input_rows,
-            "block_depth": even_block(src.channels, BLOCK_DEPTH, 16),
+            "block_depth": even_block(self.depth, BLOCK_DEPTH, 16),
             "pass_cols": pass_cols,
             "blocking": blocking,
             "inputs": program.book("inputs", self.points * point_stride, F32, per_thread=is_fused),
             "products": program.book("products", products, F32, per_thread=True),
+            "lines": program.book("lines", lines, F32, per_thread=True),
             "output": self.output(self.epilogue(program)),
         }
         if not is_fused:
@@ -107,20 +126,21 @@ class Winograd(ActivationImplementation):
             )
         program.add_job("winograd", params, items=blocking.items, cycles=self.cycles())
 
-    def _blocking(self, rows: int, cols: int, row_stride: int) -> tuple[Blocking, bool]:
-        """Also says whether each item transforms its own inputs, which then stay in its cache."""
-        isa = self.isa
-        tiles, all_cols = ceil_div(rows, isa.tile_rows), round_up(cols, isa.tile_cols)
-        block_tiles = T.get("tiles", 4)
-        if T.get("fused", tiles >= 8 * block_tiles):
-            return Blocking(rows, cols, ceil_div(tiles, block_tiles), all_cols, False), True
-        row_blocks = ceil_div(tiles, T.get("tiles", 9))
-        return Blocking(
-            rows, cols, row_blocks, max(isa.tile_cols, T.get("cols", 16)), T.get("rf", True)
-        ), False
+    def _blocking(self, rows: int, cols: int, threads: int) -> tuple[Blocking, bool]:
+        """Also says whether each item transforms its own inputs, which then stay in its cache.
 
-
-T: dict = {}
+        That is faster, but gives fewer items. Neither way changes the order of any sum.
+        """
+        isa, tiles = self.isa, ceil_div(rows, self.isa.tile_rows)
+        if (row_blocks := tiles // FUSED_TILES) >= max(8, 4 * threads):
+            row_blocks -= row_blocks % threads
+            return Blocking(rows, cols, row_blocks, round_up(cols, isa.tile_cols), False), True
+        block_cols = 4 * isa.vlen if self.problem.is_integer else isa.tile_cols
+        wanted = ceil_div(max(8, 2 * threads), ceil_div(cols, block_cols))
+        row_blocks = max(
+            ceil_div(tiles, SHARED_TILES), min(wanted, ceil_div(tiles, 1 if threads > 8 else 3))
+        )
+        return Blocking(rows, cols, row_blocks, block_cols, rows_fastest=cols > rows), False
 
 
 class WinogradF43(Winograd):

@@ -40,7 +40,9 @@ class MatmulProblem(ProductProblem):
         pairs = list(zip_longest(src[-3::-1], weights[-3::-1], fillvalue=1))[::-1]
         if any(a != b and 1 not in (a, b) for a, b in pairs):
             raise InvalidArgumentsError(f"{both}, but their batch axes must broadcast")
-        self.shape = Shape(tuple([b if a == 1 else a for a, b in pairs]), *src[-2:], weights[-1])
+        self.shape = Shape(
+            tuple([b if a == 1 else a for a, b in pairs]), src[-2], src[-1], weights[-1]
+        )
         dims = (*self.shape.batch, src[-2], weights[-1])
         if desc.bias is not None:
             check_broadcast("bias", desc.bias.dims, "dst", dims)

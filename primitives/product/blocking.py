@@ -1,11 +1,14 @@
-"""Cuts a matrix product into items, and estimates its time. No thread count enters."""
+"""Cuts a matrix product into items, and estimates its time."""
 
 from typing import NamedTuple
 
+from primdnn.cdefs import lib
 from primdnn.engine.isa import Isa
 from primdnn.engine.layout import ceil_div
+from primdnn.engine.program import Program
 
-# Enough to keep 64 cores busy, unless that would make an item shorter than MIN_ITEM_CYCLES.
+# The items to aim for, unless that would make one shorter than MIN_ITEM_CYCLES. Where items
+# split a sum, this alone sets their number, so that the bits do not depend on the threads.
 ENOUGH_ITEMS = 64
 MIN_ITEM_CYCLES = 12_000
 # Lanes of the reduction that one pass of the tile takes. It also bounds the rounding error.
@@ -33,6 +36,11 @@ class Blocking(NamedTuple):
         return ceil_div(ceil_div(self.rows, isa.tile_rows), self.row_blocks) * isa.tile_rows
 
 
+def longest_pass(isa: Isa) -> int:
+    """BLOCK_DEPTH, or twice that for a panel so narrow that it still fits easily in L2."""
+    return 2 * BLOCK_DEPTH if isa.tile_cols <= 16 else BLOCK_DEPTH
+
+
 def even_block(total: int, most: int, multiple: int = 1) -> int:
     """The size of the fewest equal blocks of at most `most`, in multiples that divide `most`."""
     if total <= most:
@@ -41,7 +49,7 @@ def even_block(total: int, most: int, multiple: int = 1) -> int:
 
 
 def cut(
-    isa: Isa,
+    program: Program,
     rows: int,
     cols: int,
     depth: int,
@@ -55,12 +63,13 @@ def cut(
     Each thread takes a run of items. `rows_fastest` makes that a run of columns, so that it reads
     only its share of the weights. `keep_wide` is for rows that each item must copy first.
     """
+    isa, enough = program.isa, max(ENOUGH_ITEMS, 2 * program.threads)
     tiles, panels = ceil_div(rows, isa.tile_rows), ceil_div(cols, isa.tile_cols)
-    block_tiles = even_block(tiles, (192 if rows_fastest else 96) // isa.tile_rows)
+    block_tiles = even_block(tiles, (96 if keep_wide else lib.MAX_BLOCK_ROWS) // isa.tile_rows)
     block_panels = even_block(panels, 256 // isa.tile_cols)
     tile_cycles = 40 + depth * isa.tile_rows * isa.tile_cols / isa.vlen / 2
     while (
-        batches * ceil_div(tiles, block_tiles) * ceil_div(panels, block_panels) < ENOUGH_ITEMS
+        batches * ceil_div(tiles, block_tiles) * ceil_div(panels, block_panels) < enough
         and block_tiles * block_panels * tile_cycles >= 2 * MIN_ITEM_CYCLES
     ):
         wide_enough = block_panels > (64 // isa.tile_cols if keep_wide else 1)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from primdnn.cdefs import lib
 from primdnn.engine.enums import F32
-from primdnn.engine.layout import Dims
+from primdnn.engine.layout import Dims, round_up
 from primdnn.engine.program import Program, Ref
-from primdnn.primitives.product.blocking import BLOCK_DEPTH, cut, even_block, tile_cycles
+from primdnn.primitives.product.blocking import cut, even_block, longest_pass, tile_cycles
 from primdnn.primitives.product.image import Image
 from primdnn.primitives.product.output import Struct, corrects_rows
 from primdnn.primitives.product.panels import Lane
@@ -41,11 +41,12 @@ def add_gemm(
     taps, depth = src.taps, lane.count(src.channels)
     if taps * depth == 0:
         taps = depth = 0
-    block_depth = even_block(depth, BLOCK_DEPTH, 16)
-    block_taps = even_block(taps, max(1, min(BLOCK_DEPTH // max(depth, 1), lib.MAX_BLOCK_TAPS)))
+    most = longest_pass(isa)
+    block_depth = even_block(depth, most, 16)
+    block_taps = even_block(taps, max(1, min(most // max(depth, 1), lib.MAX_BLOCK_TAPS)))
     source_lanes = src.images * prod([w.input for w in src.windows]) * depth
     blocking = cut(
-        isa,
+        program,
         rows,
         cols,
         taps * depth,
@@ -55,7 +56,7 @@ def add_gemm(
     )
     block_rows, padded = blocking.block_rows(isa), taps > 0 and src.is_padded
     is_blocked = block_taps * block_depth < taps * depth
-    sums = block_rows * (blocking.block_cols if is_blocked else isa.tile_cols)
+    sums = block_rows * round_up(blocking.block_cols if is_blocked else 1, 4 * isa.vlen)
     params = {
         "src": src.struct(),
         "weights": weights,

@@ -59,11 +59,14 @@ def _fusion(epilogue: ProductEpilogue, operands: list[Any], cols: int, integer: 
     def is_constant(index: int) -> bool:
         return not operands[index][2] and not any(operands[index][3])
 
+    def is_one_float(index: int) -> bool:
+        return by_column(index) and is_constant(index)
+
     if not is_contiguous(0):
         return {}
     fusion: Struct = {"low": -inf, "high": inf, "sum_scale": 1.0, "sum_zero_point": 0}
     if stages:
-        fusion["src_scale"] = take_operand(lib.STAGE_BINARY, lib.BINARY_MUL, by_column)
+        fusion["src_scale"] = take_operand(lib.STAGE_BINARY, lib.BINARY_MUL, is_one_float)
         fusion["weights_scale"] = take_operand(lib.STAGE_BINARY, lib.BINARY_MUL, by_column)
         fusion["bias"] = take_operand(lib.STAGE_BINARY, lib.BINARY_ADD, is_bias)
     if stages and stages[-1]["kind"] == lib.STAGE_SUM and abs(stages[-1]["sum_scale"]) < 1e12:
@@ -79,13 +82,14 @@ def _fusion(epilogue: ProductEpilogue, operands: list[Any], cols: int, integer: 
             fusion |= {"has_clamp": 1, "low": alpha, "high": high}
 
     if integer and dtype in INT8_TYPES:
-        fusion["dst_scale"] = take_operand(lib.STAGE_BINARY, lib.BINARY_DIV, by_column)
+        fusion["dst_scale"] = take_operand(lib.STAGE_BINARY, lib.BINARY_DIV, is_one_float)
         fusion["dst_zero_point"] = take_operand(lib.STAGE_ZERO_POINT, None, is_constant)
         fusion["kind"] = lib.FUSION_QUANTIZED
     elif integer and dtype is S32 and not epilogue.stages:
         fusion["kind"] = lib.FUSION_REGISTERS
     elif dtype in (F32, BF16):
-        scaled = fusion.get("src_scale") or fusion["sum_scale"] != 1 or fusion["sum_zero_point"]
+        scaled = fusion.get("src_scale") or fusion.get("weights_scale")
+        scaled = scaled or fusion["sum_scale"] != 1 or fusion["sum_zero_point"]
         in_registers = dtype is F32 and not integer and not scaled
         fusion["kind"] = lib.FUSION_REGISTERS if in_registers else lib.FUSION_FLOAT
     return fusion if "kind" in fusion and not stages else {}
