@@ -1,6 +1,7 @@
 """`prepare`: a layer whose constant arguments are packed once."""
 
 from dataclasses import replace
+from math import gcd
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from primdnn._reorder import reorder
 from primdnn.engine import pickles, values
 from primdnn.engine.attr import Attr
-from primdnn.engine.binding import as_memory, as_values
+from primdnn.engine.binding import as_values, described
 from primdnn.engine.descriptor import Descriptor
 from primdnn.engine.engine import Engine
 from primdnn.engine.errors import InvalidArgumentsError, shown
@@ -34,11 +35,13 @@ class Prepared:
         self._primitive = Primitive(pd)
         self._variants: dict[tuple[tuple[str, MemoryDesc], ...], Primitive] = {}
         choice = pd._choice()
+        self._args = choice.args
         self._problem = choice.candidate.impl.problem
         self._constants: dict[str, Memory] = {}
         # Copies of the constants that cannot be read back from their packed form.
         self._originals: dict[str, Array] = {}
 
+        stream._drain()  # queued work may still be writing the constants
         now = Stream(pd.engine, threads=stream.threads)
         for name, value in constants.items():
             if name not in pd.args or name in (*self._problem.outputs, "scratchpad"):
@@ -60,15 +63,15 @@ class Prepared:
 
     def __call__(self, **args: Any) -> Array:
         """Runs the layer, converting layouts where it must, and returns its result as an array."""
-        problem, expected = self._problem, self._pd.args
+        problem, expected = self._problem, self._args
         layouts = {}
         for name, value in args.items():
             if name in self._constants:
                 raise InvalidArgumentsError(f"{name} is a constant of this layer; prepare another")
             if name in problem.args and name not in problem.value_axes and value is not None:
-                args[name] = memory = self._tensor(name, value)
-                if memory.desc != expected[name]:
-                    layouts[name] = memory.desc
+                args[name], desc = self._tensor(name, value)
+                if desc != expected[name]:
+                    layouts[name] = desc
         for name in problem.outputs:
             if args.get(name) is None:
                 if name == problem.result and problem.has_sum:
@@ -77,14 +80,18 @@ class Prepared:
                 if desc.strides is None:
                     desc = layouts[name] = dense(desc.dims, desc.dtype, axis_order(desc))
                 args[name] = Memory(desc, buffer=allocate(desc.nbytes))
-        result: Array = args[problem.result].numpy()
+        result = args[problem.result]
+        array: Array = result.numpy() if isinstance(result, Memory) else result
         primitive = self._variant(layouts) if layouts else self._primitive
-        if "scratchpad" in expected and "scratchpad" not in args:
-            args["scratchpad"] = allocate(primitive.pd.scratchpad_size)
+        if "scratchpad" in expected:
+            # Conversions may need more than `pd.scratchpad_size` promised would do.
+            nbytes = primitive.pd.scratchpad_size
+            if "scratchpad" not in args or nbytes > self._pd.scratchpad_size:
+                args["scratchpad"] = allocate(nbytes)
         event = primitive.execute(self._stream, **args, **self._constants)
         if not self._stream.recording:
             event.wait()
-        return result
+        return array
 
     def __reduce__(self) -> pickles.Reduced:
         pd, stream = self._pd, self._stream
@@ -113,6 +120,11 @@ class Prepared:
         for name, memory in self._constants.items():
             if name not in arrays:
                 unpack = format_of(memory.desc).unpack if memory.desc.packing else None
+                if memory.desc.packing and not unpack:
+                    raise InvalidArgumentsError(
+                        f"{name} came as {memory.desc}, which cannot be unpacked for a pickle; "
+                        "prepare the layer from plain weights"
+                    )
                 arrays[name] = unpack(memory) if unpack else self._plain_copy(memory)
         return arrays
 
@@ -121,24 +133,23 @@ class Prepared:
         reorder(Stream(self._pd.engine), memory, copy)
         return copy
 
-    def _tensor(self, name: str, value: Any) -> Memory:
-        expected = self._pd.args[name]
+    def _tensor(self, name: str, value: Any) -> tuple[Memory | Array, MemoryDesc]:
+        expected = self._args[name]
         if isinstance(value, np.ndarray) and name not in self._problem.outputs:
             value = _with_whole_strides(value, self._stream)
-        memory = as_memory(name, value, expected)
-        if (memory.desc.dims, memory.desc.dtype) != (expected.dims, expected.dtype):
+        tensor, desc = described(name, value, expected)
+        if (desc.dims, desc.dtype) != (expected.dims, expected.dtype):
             raise InvalidArgumentsError(
-                f"{name} must be {expected.dtype} with dims {expected.dims}, "
-                f"but it is {memory.desc}"
+                f"{name} must be {expected.dtype} with dims {expected.dims}, but it is {desc}"
             )
-        return memory
+        return tensor, desc
 
     def _hold(self, stream: Stream, name: str, value: Any, inner: MemoryDesc) -> Memory:
         """The layer's own copy of a constant, in the layout that its kernel reads."""
         if name in self._problem.value_axes:
             checked = as_values(name, inner, value, deferred=False)
             return Memory.from_array(checked.numpy().flatten())
-        given = self._tensor(name, value)
+        given = Memory.from_array(self._tensor(name, value)[0])
         if given.desc.packing:
             if given.desc != inner:
                 raise InvalidArgumentsError(f"{name} must be {inner}, but it is {given.desc}")
@@ -173,7 +184,7 @@ def _restore(pd: PrimitiveDesc, constants: dict[str, Memory], **settings: Any) -
 def _with_whole_strides(array: Array, stream: Stream) -> Array:
     """A copy of an array whose strides split elements, such as a field of packed records."""
     size = array.itemsize
-    if size > 1 and not stream.recording and any(stride % size for stride in array.strides):
+    if size > 1 and not stream.recording and gcd(size, *array.strides) != size:
         return array.copy()
     return array
 
@@ -183,7 +194,8 @@ def prepare(
 ) -> Prepared:
     """Initialises a problem, packs its constant arguments once, and returns a callable.
 
-    The layer keeps its own copy of each constant. It runs on `stream`, or on one of its own.
+    The layer keeps its own copy of each constant, but shares one that comes packed. It runs on
+    `stream`, or on one of its own.
     """
     stream = Stream(Engine()) if stream is None else values.instance_of(Stream)("stream", stream)
     return Prepared(PrimitiveDesc(stream.engine, desc, attr), stream, constants)

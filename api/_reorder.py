@@ -5,7 +5,7 @@ from typing import Any
 
 from primdnn.engine import values
 from primdnn.engine.attr import Attr
-from primdnn.engine.binding import as_memory
+from primdnn.engine.binding import described
 from primdnn.engine.engine import Engine
 from primdnn.engine.event import Event
 from primdnn.engine.memory_desc import MemoryDesc
@@ -14,13 +14,16 @@ from primdnn.engine.primitive_desc import PrimitiveDesc
 from primdnn.engine.stream import Stream
 from primdnn.primitives.reorder import ReorderDesc
 
+_parse_stream = values.instance_of(Stream)
+_parse_attr = values.optional(values.instance_of(Attr))
+
 
 def reorder(stream: Stream, src: Any, dst: Any, attr: Attr | None = None, **args: Any) -> Event:
     """Copies `src` to `dst`, each a `Memory` or an array. `args` are those that `attr` needs."""
-    engine = values.instance_of(Stream)("stream", stream).engine
-    values.optional(values.instance_of(Attr))("attr", attr)
-    src, dst = as_memory("src", src), as_memory("dst", dst)
-    return _primitive(engine, src.desc, dst.desc, attr).execute(stream, src=src, dst=dst, **args)
+    engine = _parse_stream("stream", stream).engine
+    _parse_attr("attr", attr)
+    (src, src_desc), (dst, dst_desc) = described("src", src), described("dst", dst)
+    return _primitive(engine, src_desc, dst_desc, attr).execute(stream, src=src, dst=dst, **args)
 
 
 @lru_cache(maxsize=64)

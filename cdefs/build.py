@@ -1,6 +1,7 @@
 """Compiles the runtime and the references once, and the kernels once per instruction set.
 
-`CC` and `CFLAGS` are honoured. `PRIMDNN_WERROR=1` makes warnings fatal.
+`CC` and `CFLAGS` are honoured. `PRIMDNN_WERROR=1` makes warnings fatal. `PRIMDNN_ISAS=generic,avx2`
+builds only those instruction sets, for a quick trial.
 """
 
 import os
@@ -69,7 +70,9 @@ class Unit(NamedTuple):
 def host_isas() -> list[Isa]:
     """Those that this machine's architecture can build."""
     machine = {"arm64": "aarch64", "amd64": "x86_64"}.get(platform.machine(), platform.machine())
-    return [isa for isa in ISAS if isa.machine in ("", machine)]
+    asked = os.environ.get("PRIMDNN_ISAS", "").split(",")
+    isas = [isa for isa in ISAS if isa.machine in ("", machine)]
+    return [isa for isa in isas if isa.name in asked] or isas
 
 
 def write_binding(folder: Path, module: str) -> Path:

@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from primdnn.cdefs import lib
+from primdnn.cdefs import ffi, lib
 from primdnn.engine import values
 from primdnn.engine.attr import int32
 from primdnn.engine.enums import F32, S32
 from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
-from primdnn.engine.memory import Array, Memory
+from primdnn.engine.memory import Array, Memory, address_of
 from primdnn.engine.memory_desc import MemoryDesc, dense
 from primdnn.engine.problem import Problem
 
 # How hard NumPy may try to prove that two interleaved arrays are disjoint.
 _OVERLAP_EFFORT = 1_000_000
+_NUMBER_TYPES = {F32: float, S32: int}
 
 
 class _Parameter(NamedTuple):
@@ -26,6 +27,8 @@ class _Parameter(NamedTuple):
     dims: tuple[int, ...]
     dtype: np.dtype[Any] | None
     strides: tuple[int, ...] | None
+    # The type of a plain number that may stand for it.
+    number: Any
 
 
 class Binder:
@@ -42,6 +45,9 @@ class Binder:
                 desc.dims,
                 None if desc.strides is None else desc.dtype.numpy,
                 desc.strides and tuple([stride * desc.dtype.size for stride in desc.strides]),
+                _NUMBER_TYPES[desc.dtype]
+                if name in problem.value_axes and desc.size == 1
+                else None,
             )
             for name, desc in args.items()
         ]
@@ -64,8 +70,8 @@ class Binder:
         if len(args) != len(self._names):
             self._refuse_names(args)
         addresses = []
-        for name, desc, is_output, dims, dtype, strides in self._parameters:
-            value = args.get(name)
+        for name, desc, is_output, dims, dtype, strides, number in self._parameters:
+            value: Any = args.get(name)
             if type(value) is Memory and (value._desc is desc or value._desc == desc):
                 address, writable = value._address, value._writable
             elif (
@@ -74,12 +80,18 @@ class Binder:
                 and value.strides == strides
                 and value.dtype is dtype
             ):
-                address, writable = value.ctypes.data, not is_output or value.flags.writeable
+                address, writable = address_of(value), not is_output or value.flags.writeable
+            elif type(value) is number and -(1 << 31) <= value < 1 << 31:
+                value = args[name] = ffi.new("float *" if number is float else "int32_t *", value)
+                address, writable = int(ffi.cast("uintptr_t", value)), False
             else:
                 if name not in args:
                     self._refuse_names(args)
-                value = args[name] = self._as_memory(name, desc, value, deferred)
-                address, writable = value._address, value._writable
+                value = args[name] = self._checked(name, desc, value, deferred)
+                if isinstance(value, Memory):
+                    address, writable = value._address, value._writable
+                else:
+                    address, writable = address_of(value), value.flags.writeable
             if is_output and not writable:
                 raise InvalidArgumentsError(f"{name} is read-only, but an output must be writable")
             addresses.append(address)
@@ -97,15 +109,15 @@ class Binder:
             f"{' and '.join(faults)}: the arguments are {', '.join(self._names)}"
         )
 
-    def _as_memory(self, name: str, desc: MemoryDesc, value: Any, deferred: bool) -> Memory:
+    def _checked(self, name: str, desc: MemoryDesc, value: Any, deferred: bool) -> Memory | Array:
         if name in self._problem.value_axes:
             return as_values(name, desc, value, deferred)
         if name == "scratchpad":
             return _as_scratchpad(desc, value)
-        memory = as_memory(name, value, desc)
-        if memory.desc != desc:
-            raise InvalidArgumentsError(f"{name} must be {desc}, but it is {memory.desc}")
-        return memory
+        tensor, given = described(name, value, desc)
+        if given != desc:
+            raise InvalidArgumentsError(f"{name} must be {desc}, but it is {given}")
+        return tensor
 
     def _check_overlap(self, i: int, j: int, addresses: list[int], args: dict[str, Any]) -> bool:
         """For two arguments whose spans meet: True if in place, False if disjoint, or raises."""
@@ -131,8 +143,18 @@ assert (lib.SLOT_SHARED, lib.SLOT_FIRST_ARGUMENT) == (1, 3), "`bind` writes the 
 
 def as_memory(name: str, value: Any, expected: MemoryDesc | None = None) -> Memory:
     """A tensor argument as `Memory`, with no copy. An error names the argument."""
+    return Memory.from_array(described(name, value, expected)[0])
+
+
+def described(
+    name: str, value: Any, expected: MemoryDesc | None = None
+) -> tuple[Memory | Array, MemoryDesc]:
+    """A tensor argument in a form that binds quickly, with no copy, and its descriptor."""
     try:
-        return Memory.from_array(value)
+        if type(value) is np.ndarray:
+            return value, MemoryDesc.from_array(value)
+        memory = Memory.from_array(value)
+        return memory, memory.desc
     except InvalidArgumentsError as error:
         wanted = "a tensor" if expected is None else expected
         raise InvalidArgumentsError(f"{name} must be {wanted}: {error}") from None

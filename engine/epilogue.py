@@ -104,8 +104,10 @@ class Epilogue:
         dims = self.operands[0].dims
         self.binary("div", value_of(problem, program, f"{problem.result}_scale", dims))
         zero_point = value_of(problem, program, f"{problem.result}_zero_point", dims)
-        if zero_point is not None:
+        if zero_point is not None and self.operands[0].dtype.is_integer:
             self.stages.append({"kind": lib.STAGE_ZERO_POINT, "operand": self.operand(zero_point)})
+        else:
+            self.binary("add", zero_point)
         return self
 
     def struct(self, row_axes: Sequence[int], col_axis: int | None) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from primdnn.cdefs import ffi
 from primdnn.engine import dlpack, pickles, values
 from primdnn.engine.errors import InvalidArgumentsError, invalid
 from primdnn.engine.memory_desc import MemoryDesc
@@ -22,9 +23,19 @@ class TensorLike(Protocol):
     def __dlpack_device__(self) -> tuple[Any, int]: ...
 
 
+# NumPy's C ABI puts the data pointer first in an array object. `.ctypes.data` takes a microsecond.
+_FIRST_FIELDS = ffi.cast("uintptr_t *", object.__basicsize__)
+_WORD_BYTES = ffi.sizeof("uintptr_t")
+
+
 def address_of(array: Array) -> int:
-    """The address of element zero."""
-    return array.ctypes.data
+    """The address of element zero. `array` must be a NumPy array."""
+    address: int = _FIRST_FIELDS[id(array) // _WORD_BYTES]
+    return address
+
+
+if address_of(_probe := np.empty(1)) != _probe.ctypes.data:
+    raise ImportError("primdnn needs CPython, and NumPy arrays laid out as in NumPy 1 and 2")
 
 
 def allocate(nbytes: int, *, zeroed: bool = False) -> Array:

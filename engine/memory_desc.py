@@ -1,6 +1,7 @@
 """`MemoryDesc`: a tensor's dims, element type and layout."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple, NoReturn
 
@@ -116,11 +117,7 @@ class MemoryDesc:
     def from_array(cls, a: Any) -> "MemoryDesc":
         """Describes a NumPy array, or any DLPack tensor on the CPU, as it lies in memory."""
         a = dlpack.as_ndarray(a)
-        dtype = data_type("the array's dtype", a.dtype)
-        if a.size and any(s % dtype.size for n, s in zip(a.shape, a.strides, strict=True) if n > 1):
-            rule = f"each must be a multiple of the element size, {dtype.size}"
-            raise InvalidArgumentsError(f"the array's strides are {a.strides} bytes, but {rule}")
-        return cls(a.shape, dtype, strides=tuple([s // dtype.size for s in a.strides]))
+        return _of_array(a.shape, a.dtype, a.strides)
 
     @property
     def size(self) -> int:
@@ -188,6 +185,15 @@ class MemoryDesc:
         if self == dense(self.dims, self.dtype, order):
             return f"{start}, '{format_tag(order, ())}')"
         return f"{start}, strides={self.strides})"
+
+
+@lru_cache(maxsize=256)
+def _of_array(dims: Dims, numpy_dtype: Any, strides: Dims) -> MemoryDesc:
+    dtype = data_type("the array's dtype", numpy_dtype)
+    if all(dims) and any(s % dtype.size for n, s in zip(dims, strides, strict=True) if n > 1):
+        rule = f"each must be a multiple of the element size, {dtype.size}"
+        raise InvalidArgumentsError(f"the array's strides are {strides} bytes, but {rule}")
+    return MemoryDesc(dims, dtype, strides=tuple([s // dtype.size for s in strides]))
 
 
 def _placement(size: int, axis: Axis) -> object:

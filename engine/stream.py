@@ -81,8 +81,7 @@ class Stream:
 
     def release_scratch(self) -> None:
         """Frees the scratch arena, after the work so far. The next run allocates what it needs."""
-        if self._queue is not None:
-            self._queue.drain()
+        self._drain()
         with self._turn:
             self._runner.release()
 
@@ -109,6 +108,11 @@ class Stream:
 
     def __repr__(self) -> str:
         return f"Stream({self._engine}, asynchronous={self.asynchronous}, threads={self._threads})"
+
+    def _drain(self) -> None:
+        """Waits for queued work, and leaves its faults to `wait`."""
+        if self._queue is not None:
+            self._queue.drain()
 
     def _refuse_while_recording(self, action: str) -> None:
         if self._recording is not None:

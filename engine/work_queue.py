@@ -25,22 +25,22 @@ class WorkQueue:
 
     def put(self, work: Callable[[], None]) -> Event:
         """Queues work. If no thread can be started, the caller does it."""
-        with self._changed:
+        with self._lock:
+            # In this order, Ctrl-C cannot come between the two.
+            number = self._submitted = self._submitted + 1
             self._pending.append(work)
-            self._submitted += 1
-            number = self._submitted
-            self._changed.notify_all()
-            has_thread = self._thread is not None or self._start_thread()
-            if not has_thread:
-                self._work_through(0)
+            self._hand_over()
         return Event(lambda: self._finished >= number, lambda: self.wait(number))
 
     def drain(self, number: int | None = None) -> int:
         """Waits for the work up to `number`, or for all that is queued now. Returns how far."""
-        with self._changed:
+        with self._lock:
             last = self._submitted if number is None else number
             # A timeout lets Ctrl-C in, whichever thread the signal was delivered to.
             while self._finished < last:
+                if self._pending and self._thread is None:  # `put` was interrupted
+                    self._hand_over()
+                    continue
                 self._changed.wait(0.1)
         return last
 
@@ -49,12 +49,12 @@ class WorkQueue:
         last = self.drain(number)
         if any(number in lost for lost in self._lost):
             raise Error("this work was queued before a fork, and runs only in the parent")
-        with self._changed:
+        with self._lock:
             faults = []
             while self._faults and self._faults[0][0] <= last:
                 faults.append(self._faults.popleft()[1])
-        for later in faults[1:]:
-            faults[0].add_note(f"A later execution failed too: {later}")
+        if len(faults) > 1:
+            faults[0].add_note(f"{len(faults) - 1} later failed too, the next with: {faults[1]}")
         if faults:
             raise faults[0]
 
@@ -66,9 +66,16 @@ class WorkQueue:
         self._start_empty()
 
     def _start_empty(self) -> None:
-        self._changed = threading.Condition()
+        # Taken directly, since Ctrl-C can come between a Condition's `__exit__` and its lock's.
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._pending: deque[Callable[[], None]] = deque()
         self._thread: threading.Thread | None = None
+
+    def _hand_over(self) -> None:
+        self._changed.notify_all()
+        if self._thread is None and not self._start_thread():
+            self._work_through(0)
 
     def _start_thread(self) -> bool:
         if _exiting.is_set():
@@ -76,13 +83,13 @@ class WorkQueue:
         thread = threading.Thread(target=self._serve, name="primdnn-stream", daemon=True)
         try:
             thread.start()
-        except RuntimeError:
+        except (RuntimeError, MemoryError):
             return False
         self._thread = thread
         return True
 
     def _serve(self) -> None:
-        with self._changed:
+        with self._lock:
             # Ctrl-C in `start` can leave a thread that the queue never adopted.
             if self._thread is threading.current_thread():
                 self._work_through(IDLE_SECONDS)
@@ -94,7 +101,7 @@ class WorkQueue:
             work = self._pending.popleft()
             fault: Exception | None = None
             if patience:
-                self._changed.release()
+                self._lock.release()
             try:
                 work()
             except Exception as error:
@@ -102,17 +109,20 @@ class WorkQueue:
             finally:
                 del work  # its arguments are free before its event is ready
                 if patience:
-                    self._changed.acquire()
+                    self._lock.acquire()
                 self._finished += 1
-            if fault is not None and len(self._faults) < 100:
+            if fault is not None:
                 self._faults.append((self._finished, fault))
             self._changed.notify_all()
 
     def _stop(self) -> None:
-        with self._changed:
-            self._submitted -= len(self._pending)
-            self._pending.clear()
+        with self._lock:
+            self._pending = deque([_report_dropped] * len(self._pending))
         self.drain()
+
+
+def _report_dropped() -> None:
+    raise Error("this work had not started when the interpreter began to exit, and was dropped")
 
 
 _queues: "weakref.WeakSet[WorkQueue]" = weakref.WeakSet()

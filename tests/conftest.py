@@ -4,6 +4,21 @@ import pytest
 import primdnn as dnn
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests marked long")
+    parser.addoption("--cases", type=int, default=0, help="new random cases for each property")
+    parser.addoption("--shrink", action="store_true", help="make a property's failure small")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: takes minutes or gigabytes, so needs --long")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not item.config.getoption("long"):
+        pytest.skip("needs --long")
+
+
 @pytest.fixture(params=dnn.Engine.isas())
 def engine(request):
     """An engine for each instruction set that runs here."""

@@ -36,12 +36,15 @@ def run_all(engine, desc, attr=None, *, hint=None, impl=None, **inputs):
     return results
 
 
-def run(pd, inputs, *, at_end=True, threads=None):
-    """Runs one implementation between guard pages, and returns its outputs as row-major arrays."""
+def run(pd, inputs, *, at_end=True, threads=None, skew=0, in_place=()):
+    """Runs one implementation between guard pages, and returns its outputs as row-major arrays.
+
+    `in_place` maps an output to the input whose memory it takes.
+    """
     stream = dnn.Stream(pd.engine, threads=threads)
     outputs = pd._choice().candidate.impl.problem.outputs
     assert set(inputs) <= set(pd.args), f"unused: {set(inputs) - set(pd.args)}"
-    args = {name: guarded_memory(desc, at_end) for name, desc in pd.args.items()}
+    args = {name: guarded_memory(desc, at_end, skew) for name, desc in pd.args.items()}
     for name, memory in args.items():
         if name in inputs or name not in (*outputs, "scratchpad"):
             value = np.asarray(inputs[name], memory.desc.dtype.numpy).reshape(memory.desc.dims)
@@ -49,6 +52,8 @@ def run(pd, inputs, *, at_end=True, threads=None):
                 dnn.reorder(stream, value, memory)
             else:
                 memory.numpy()[...] = value
+    for output, source in dict(in_place).items():
+        args[output] = args[source]
     before = {name: memory.raw().copy() for name, memory in args.items()}
     dnn.Primitive(pd).execute(stream, **args)
 
@@ -56,7 +61,7 @@ def run(pd, inputs, *, at_end=True, threads=None):
     for name, memory in args.items():
         if name in outputs and memory.desc.strides is not None:
             memory.numpy()[...] = dnn.Memory(memory.desc, buffer=before[name]).numpy()
-        elif name in (*outputs, "scratchpad"):
+        elif name in (*outputs, "scratchpad", *dict(in_place).values()):
             continue
         assert np.array_equal(memory.raw(), before[name]), f"{pd.impl_name} wrote into {name}"
     return results

@@ -44,7 +44,7 @@ static void copy_bytes(struct rows r)
     }
 }
 
-/* With no `dst_zero_point`, NaN stays NaN in a float type, and -0 stays -0. */
+/* NaN stays NaN in a float type. With no `dst_zero_point`, -0 stays -0. */
 struct affine {
     float src_zero_point, src_scale, dst_scale, dst_zero_point;
     int32_t keeps_nan;
@@ -130,7 +130,8 @@ void move_rows(const struct conversion *c, const struct context *ctx, char *cons
     int shifts = c->dst_zero_point.slot != SLOT_NONE;
     struct affine affine = {zero_point_at(ctx, c->src_zero_point), scale_at(ctx, c->src_scale),
                             scale_at(ctx, c->dst_scale),
-                            shifts ? zero_point_at(ctx, c->dst_zero_point) : -0.0f, shifts - 1};
+                            shifts ? zero_point_at(ctx, c->dst_zero_point) : -0.0f,
+                            -!(shifts && type_is_integer(c->dst_type))};
     const struct affine *k = has_arithmetic(c) ? &affine : 0;
     if (c->src_type == TYPE_F32 || c->dst_type == TYPE_F32) {
         convert(c->src_type, c->dst_type, k, (struct rows){from, to, rows, n});

@@ -11,7 +11,7 @@ def _windows(x, fill, overhang, kernel, strides=None, padding=0, dilation=1, cei
     def each(value):
         return (value,) * (x.ndim - 2) if isinstance(value, int) else value
 
-    slices = []
+    slices, beyond = [], [(0, 0)] * 2
     axes = zip(*map(each, (kernel, strides or kernel, padding, dilation)), strict=True)
     for axis, (k, s, pad, d) in enumerate(axes, 2):
         before, after = (pad, pad) if isinstance(pad, int) else pad
@@ -23,9 +23,9 @@ def _windows(x, fill, overhang, kernel, strides=None, padding=0, dilation=1, cei
         widths = [(0, 0)] * x.ndim
         widths[axis] = (before, max(after, 0))
         x = np.pad(x, widths, constant_values=fill).take(range(size + before + after), axis)
-        widths[axis] = (0, s + extent)
-        x = np.pad(x, widths, constant_values=overhang)
+        beyond.append((0, s + extent))
         slices.append([slice(t * d, t * d + count * s, s) for t in range(k)])
+    x = np.pad(x, beyond, constant_values=overhang)
     return np.stack([x[(..., *tap)] for tap in product(*slices)])
 
 

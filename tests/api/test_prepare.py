@@ -1,0 +1,159 @@
+"""`prepare` and `tune`."""
+
+import pickle
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import primdnn as dnn
+from primdnn import _prepare, _tune
+from primdnn.engine.packing import FORMATS
+from tests.harness import assert_close, md
+from tests.layers import convolution_desc, increment
+from tests.oracles.product import convolution
+from tests.oracles.rounding import random_values
+
+
+@pytest.fixture
+def x(rng):
+    return random_values(rng, (1, 16, 8, 8), "f32")
+
+
+@pytest.fixture
+def w(rng):
+    return random_values(rng, (16, 16, 3, 3), "f32")
+
+
+def test_constants_are_copied_and_inputs_come_in_any_layout(engine, x, w):
+    expected = np.maximum(convolution(x, w), 0)
+    attr = dnn.Attr(post_ops=[dnn.PostOp.eltwise("relu")])
+    layer = dnn.prepare(convolution_desc(), attr, stream=dnn.Stream(engine), weights=w)
+    assert layer.pd.engine is engine
+    w[...] = np.nan
+    records, blocked = np.zeros(x.shape, "u1,f4"), dnn.Memory(md(x, "nChw8c"))
+    records["f1"] = x
+    dnn.reorder(dnn.Stream(engine), x, blocked)
+    gaps = [np.repeat(x, n, -1)[..., ::n] for n in range(1, _prepare.MAX_VARIANTS + 3)]
+    results = [layer(src=src) for src in (x, np.asfortranarray(x), records["f1"], blocked, *gaps)]
+    dst = np.zeros((1, 16, 6, 12), np.float32)[..., ::-2]
+    assert layer(src=x, dst=dst) is dst and not np.shares_memory(*results[:2])
+    for y in (*results, dst):
+        assert_close(y, expected, 2e-5)
+    assert len(layer._variants) <= _prepare.MAX_VARIANTS
+
+
+def test_weights_that_are_not_constant_are_packed_on_each_call(x, w):
+    layer = dnn.prepare(convolution_desc())
+    for factor in (1, -2):
+        w *= factor
+        assert_close(layer(src=x, weights=w), convolution(x, w), 2e-5)
+
+
+def test_a_user_scratchpad_of_the_stated_size_serves_any_layout(x, w):
+    layer = dnn.prepare(convolution_desc(), dnn.Attr(scratchpad="user"), weights=w)
+    for extra in ({}, {"scratchpad": bytearray(layer.pd.scratchpad_size)}):
+        assert_close(layer(src=np.asfortranarray(x), **extra), convolution(x, w), 2e-5)
+
+
+def test_refusals(x, w):
+    layer = dnn.prepare(convolution_desc(), weights=w)
+    residual = dnn.prepare(convolution_desc(), dnn.Attr(post_ops=[dnn.PostOp.sum()]), weights=w)
+    repeating = np.lib.stride_tricks.as_strided(x.copy(), (1, 16, 6, 6), (0, 0, 24, 4))
+    for call, words in [
+        (lambda: dnn.prepare(convolution_desc(), wieghts=w), "'wieghts' is not one of the inputs"),
+        (lambda: dnn.prepare(convolution_desc(), weights=w[1:]), "weights must be f32 with dims"),
+        (lambda: dnn.prepare(convolution_desc(groups=0)), "groups is 0"),
+        (lambda: layer(), "src is missing"),
+        (lambda: layer(src=np.float16(x)), "src must be f32"),
+        (lambda: layer(src=x, weights=w), "weights is a constant"),
+        (lambda: layer(src=x, dst=x[..., :6, :6]), "dst overlaps src"),
+        (lambda: layer(src=x, dst=repeating), "its own address"),
+        (lambda: residual(src=x), "a sum post-op reads it"),
+    ]:
+        with pytest.raises(dnn.InvalidArgumentsError, match=words):
+            call()
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_a_layer_can_be_made_and_called_while_recording(x, w, asynchronous):
+    stream = dnn.Stream(dnn.Engine(), asynchronous=asynchronous)
+    with stream.record() as plan:
+        layer = dnn.prepare(convolution_desc(algorithm="direct"), stream=stream, weights=w)
+        y = layer(src=x)
+    x *= 2
+    plan.run(stream).wait()
+    assert_close(y, convolution(x, w))
+    assert_close(layer(src=-x), -y)
+
+
+def test_constants_are_read_after_the_work_that_is_queued(x, w):
+    stream, expected = dnn.Stream(dnn.Engine(), asynchronous=True), convolution(x, w + 1)
+    stream._turn.acquire()
+    increment(w).execute(stream, src=w, dst=w)
+    threading.Timer(0.05, stream._turn.release).start()
+    assert_close(dnn.prepare(convolution_desc(), stream=stream, weights=w)(src=x), expected, 2e-5)
+
+
+def weighted_problems(types):
+    def tensors(src, weights):
+        dims = {"src": src, "weights": weights}
+        return {n: dnn.MemoryDesc(dims[n], t, "any") for n, t in zip(dims, types, strict=True)}
+
+    yield dnn.MatmulDesc(**tensors((2, 9, 21), (2, 21, 70)))
+    yield dnn.MatmulDesc(**tensors((2, 0), (0, 3)))
+    yield dnn.MatmulDesc(**tensors((2, 3), (3, 0)))
+    yield dnn.InnerProductDesc(**tensors((3, 5, 2, 3), (19, 5, 2, 3)))
+    for kind in (dnn.ConvolutionDesc, dnn.DeconvolutionDesc):
+        yield kind(**tensors((1, 18, 7, 7), (18, 18, 3, 3)), padding=1)
+        yield kind(**tensors((1, 3, 9, 9), (3, 3, 5, 4)), strides=2)
+        yield kind(**tensors((1, 5, 9), (5, 5, 2)), strides=3, dilation=2)
+        yield kind(**tensors((1, 19, 6, 6), (19, 1, 3, 3)), groups=19)
+        yield kind(**tensors((1, 20, 6, 6), (20, 5, 1, 1)), groups=4)
+
+
+def test_every_packed_format_survives_a_pickle(engine, rng):
+    formats = set()
+    for types in [("f32", "f32"), ("bf16", "bf16"), ("f32", "f16"), ("u8", "s8")]:
+        for desc in weighted_problems(types):
+            x, w = (random_values(rng, t.dims, t.dtype) for t in (desc.src, desc.weights))
+            for pd in dnn.PrimitiveDesc(engine, desc).implementations():
+                layer = dnn.Prepared(pd, dnn.Stream(engine), {"weights": w})
+                formats |= {packing.format for packing in [pd.args["weights"].packing] if packing}
+                expected = dnn.prepare(desc, stream=dnn.Stream(engine), weights=w)(src=x)
+                loaded = pickle.loads(pickle.dumps(layer))
+                assert loaded(src=x).tobytes() == expected.tobytes(), f"{pd.impl_name} of {desc}"
+    assert formats == set(FORMATS)
+
+
+def test_a_constant_may_come_packed(x, w):
+    for algorithm in ("direct", "winograd"):
+        desc = convolution_desc(algorithm=algorithm)
+        packed = dnn.Memory(dnn.PrimitiveDesc(dnn.Engine(), desc).args["weights"])
+        dnn.reorder(dnn.Stream(dnn.Engine()), w, packed)
+        layer = dnn.prepare(desc, weights=packed)
+        if algorithm == "direct":
+            layer = pickle.loads(pickle.dumps(layer))
+        assert_close(layer(src=x), convolution(x, w), 2e-5)
+    with pytest.raises(dnn.InvalidArgumentsError, match="from plain weights"):
+        pickle.dumps(layer)
+
+
+def test_tune_returns_the_fastest(monkeypatch):
+    engine, desc = dnn.Engine(), convolution_desc()
+    names = [pd.impl_name for pd in dnn.PrimitiveDesc(engine, desc).implementations()]
+    assert dnn.tune(engine, desc).impl_name in names[:-1]
+
+    clock, execute = [time.perf_counter()], dnn.Primitive.execute
+
+    def timed(self, stream, **args):
+        clock[0] += {names[-2]: 0.002, "ref:any": 0.001}.get(self.pd.impl_name, 0.003)
+        return execute(self, stream, **args)
+
+    monkeypatch.setattr(dnn.Primitive, "execute", timed)
+    monkeypatch.setattr(_tune, "perf_counter", lambda: clock[0])
+    attr = dnn.Attr(scratchpad="user")
+    assert pickle.loads(pickle.dumps(dnn.tune(engine, desc, attr))).impl_name == names[-2]
+    with pytest.raises(dnn.InvalidArgumentsError, match="strides is 0"):
+        dnn.tune(engine, convolution_desc(strides=0))

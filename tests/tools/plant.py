@@ -1,0 +1,167 @@
+"""Plants faults in a copy of the tree, one at a time, and checks that the tests catch each.
+
+`python -m tests.tools.plant [NAME...]`. Only the generic instruction set is built.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+COPY = Path("build/planted").resolve()
+# Name: the file, its text, the faulty text, and a `-k` expression for the tests that should fail.
+FAULTS = {
+    "softmax drops a block's last term": (
+        "cdefs/kernels/softmax.c",
+        "end = min64(first + SUM_BLOCK, length)",
+        "end = min64(first + SUM_BLOCK - 1, length)",
+        "softmax",
+    ),
+    "softmax's maximum starts at 0": (
+        "cdefs/kernels/softmax.c",
+        "largest[v] = vf32_splat(-FLT_MAX)",
+        "largest[v] = vf32_splat(0)",
+        "softmax",
+    ),
+    "variance is not centred": ("cdefs/kernels/moments.h", "* 1.25 <=", "* 0.99 <=", "norm"),
+    "byte averages round ties down": (
+        "cdefs/kernels/pooling_bytes.c",
+        "rest + rest + (quotient & 1)",
+        "rest + rest",
+        "pooling",
+    ),
+    "a run of windows is one too long": (
+        "cdefs/kernels/pooling_runs.h",
+        "room = input_end(w) - 1 -",
+        "room = input_end(w) -",
+        "pooling",
+    ),
+    "an offset has 32 bits": (
+        "cdefs/kernels/pooling_runs.h",
+        "run->offsets[t] = z * steps[0] + y * steps[1] + x * steps[2];",
+        "run->offsets[t] = (int32_t)(z * steps[0] + y * steps[1] + x * steps[2]);",
+        "pooling",
+    ),
+    "a box's corner rounds to even": ("cdefs/kernels/roi_bins.h", "t = round(", "t = rint(", "roi"),
+    "a batch index may equal the batch": (
+        "cdefs/reference/roi.c",
+        "< (double)p->src.dims[0]",
+        "<= (double)p->src.dims[0]",
+        "roi",
+    ),
+    "a causal query sees one more key": (
+        "cdefs/kernels/attention.c",
+        "max64(0, q->first + 1 - key)",
+        "max64(0, q->first + 2 - key)",
+        "attention",
+    ),
+    "a reduction reads past its row": (
+        "cdefs/kernels/reduction.c",
+        "min64(p->chunk, p->length - start)",
+        "p->chunk",
+        "reduction",
+    ),
+    "quantizing multiplies by the inverse": (
+        "cdefs/kernels/convert.c",
+        "x /= k.dst_scale",
+        "x *= 1 / k.dst_scale",
+        "copies or quantized or reorder",
+    ),
+    "a weights zero point is never per column": (
+        "cdefs/kernels/zero_points.h",
+        "if (o->epilogue.operands[o->weights_zero_point].col_stride)",
+        "if (0)",
+        "int8",
+    ),
+    "a zero point's lowest code is refused": (
+        "cdefs/kernels/lanes.c",
+        "code < p->low",
+        "code <= p->low",
+        "convolution",
+    ),
+    "workers keep their float mode": (
+        "cdefs/runtime/pool.c",
+        "swap_float_mode(pool.float_mode);",
+        "",
+        "test_stream",
+    ),
+    "a child keeps its parent's workers": (
+        "cdefs/runtime/pool.c",
+        "pool.started = 0;",
+        "",
+        "test_processes",
+    ),
+    "scratch has no room to be aligned": (
+        "engine/program.py",
+        "total + ALIGNMENT - 1",
+        "total",
+        "test_execute or test_oracle",
+    ),
+    "overlap by one byte is missed": (
+        "engine/binding.py",
+        "if low < addresses[i]",
+        "if low + 1 < addresses[i]",
+        "test_execute",
+    ),
+    "a sum post-op loses a converted dst": (
+        "engine/adapter.py",
+        "not in problem.outputs or (name == problem.result and problem.has_sum)",
+        "not in problem.outputs",
+        "post_ops",
+    ),
+    "ceil mode keeps a window past the input": (
+        "primitives/window.py",
+        ">= w.input + w.before",
+        "> w.input + w.before",
+        "pooling",
+    ),
+    "an integer sum may overflow": (
+        "primitives/product/problem.py",
+        "self.has_source_zero_point or self.args[self.source].dtype is U8",
+        "self.args[self.source].dtype is U8",
+        "int8 or integer or test_limits",
+    ),
+}
+
+
+def call(*arguments):
+    settings = {"PRIMDNN_ISAS": "generic", "PRIMDNN_WERROR": "", "PYTHONPATH": f"{COPY}/build/lib"}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, cwd=COPY, env=os.environ | settings, capture_output=True)
+
+
+def build():
+    shutil.rmtree(COPY / "build/lib", ignore_errors=True)
+    built = call("setup.py", "-q", "build", "--build-lib=build/lib")
+    assert not built.returncode, built.stderr.decode()
+
+
+def tests_pass(selection):
+    code = call("-m", "pytest", "-xq", "-k", selection).returncode
+    assert code <= 1, "the tests did not run"
+    return code == 0
+
+
+def main(*names):
+    unwanted = shutil.ignore_patterns(".*", "build", "*.so", "__pycache__", "*.egg-info")
+    shutil.copytree(".", COPY, ignore=unwanted, copy_function=shutil.copy, dirs_exist_ok=True)
+    faults = {name: FAULTS[name] for name in names or FAULTS}
+    build()
+    assert tests_pass(" or ".join(fault[3] for fault in faults.values())), "failing with no fault"
+    missed = 0
+    for name, (file, right, wrong, selection) in faults.items():
+        text = (COPY / file).read_text()
+        assert right in text, f"{file} no longer has {right!r}"
+        (COPY / file).write_text(text.replace(right, wrong, 1))
+        build()
+        is_missed = tests_pass(selection)
+        (COPY / file).write_text(text)
+        missed += is_missed
+        print("MISSED" if is_missed else "caught", name, flush=True)
+    print(f"{len(faults) - missed} of {len(faults)} caught")
+    sys.exit(missed > 0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
