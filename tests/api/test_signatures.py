@@ -26,9 +26,10 @@ def describe(name, value):
         yield name
     else:
         yield name + signature(value)
-        for member in [] if issubclass(value, dnn.Descriptor | tuple) else dir(value):
+        members = {*dir(value), *inspect.get_annotations(value)}
+        for member in [] if issubclass(value, dnn.Descriptor | tuple) else members:
             if member in SPECIAL or not member.startswith("_"):
-                yield from describe(f"{name}.{member}", getattr(value, member))
+                yield from describe(f"{name}.{member}", getattr(value, member, None))
 
 
 def test_the_public_api_is_as_pinned():
