@@ -8,8 +8,8 @@ static double zero_point(const struct epilogue *e, const struct context *ctx, in
     return operand ? reference_operand(e, ctx, operand, index) : 0;
 }
 
-static double element(const struct context *ctx, const struct tensor *t, int64_t a, int64_t b,
-                      const int64_t *place)
+static inline double element(const struct context *ctx, const struct tensor *t, int64_t a,
+                             int64_t b, const int64_t *place)
 {
     const int64_t *s = t->strides;
     return tensor_load(ctx, t,
@@ -69,8 +69,18 @@ static double activation(const struct reference_convolution_params *p, const str
     double v = zero_point(&p->epilogue, ctx, p->weights_zero_point, index), sum = 0;
     const int64_t *dims = p->w.dims;
     int64_t ic = dims[1], oc = dims[0] / p->groups, tap[3], place[3];
-    for (int64_t t = 0; ic && oc && t < dims[2] * dims[3] * dims[4]; t++) {
-        unravel(t, dims + 2, 3, tap);
+    /* An input is reached by no more taps than there are outputs, however large the kernel. */
+    int64_t lowest[3] = {0}, taps[3] = {dims[2], dims[3], dims[4]};
+    for (int d = 0; d < 3 && p->direction == CONVOLUTION_ADJOINT; d++) {
+        const struct window *w = &p->windows[d];
+        int64_t reach = at[2 + d] + w->before;
+        lowest[d] = max64(0, (reach - (w->output - 1) * w->stride) / w->dilation);
+        taps[d] = max64(0, min64(taps[d], reach / w->dilation + 1) - lowest[d]);
+    }
+    for (int64_t t = 0; ic && oc && t < taps[0] * taps[1] * taps[2]; t++) {
+        unravel(t, taps, 3, tap);
+        for (int d = 0; d < 3; d++)
+            tap[d] += lowest[d];
         if (p->direction == CONVOLUTION_FORWARD && input_of(p->windows, at + 2, tap, place))
             for (int64_t c = 0, first = at[1] / oc * ic; c < ic; c++)
                 sum += (element(ctx, &p->x, at[0], first + c, place) - z) *
