@@ -27,7 +27,7 @@ def register(version: str) -> None:
 
         def get_num_threads(self) -> int:
             try:
-                return int(lib.primdnn_thread_limit()) or _Unlimited(default_threads().count)
+                return int(lib.primdnn_thread_limit()) or _Unlimited(default_threads().threads)
             except Error:  # a bad PRIMDNN_NUM_THREADS is for `Engine` to report
                 return _Unlimited(1)
 

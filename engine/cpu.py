@@ -15,7 +15,7 @@ MAX_THREADS: int = lib.MAX_THREADS
 class ThreadCount(NamedTuple):
     """A number of threads, and where it came from."""
 
-    count: int
+    threads: int
     source: str
 
 

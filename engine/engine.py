@@ -40,7 +40,7 @@ class Engine:
             raise UnimplementedError(f"isa is {isa!r}, but this CPU runs {', '.join(AVAILABLE)}")
         self._isa = str(isa or _default_isa())
         self._threads = (
-            default_threads().count if threads is None else thread_count("threads", threads)
+            default_threads().threads if threads is None else thread_count("threads", threads)
         )
         self._allow_reference = values.flag("allow_reference", allow_reference)
         self._asked = {"threads": threads and self._threads, "isa": isa and self._isa}

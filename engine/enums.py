@@ -54,7 +54,8 @@ class DataType(StrEnum):
         if self is DataType.BF16:
             import ml_dtypes
 
-            return np.dtype(ml_dtypes.bfloat16)
+            bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return bfloat16
         return _NUMPY_TYPES[self]
 
     @classmethod

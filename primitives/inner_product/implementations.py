@@ -136,11 +136,10 @@ class ReferenceInnerProduct(Reference[InnerProductProblem]):
         names = ("diff_dst", "src") if problem.is_weights_gradient else (problem.source, "weights")
         first, second = (tensors[name] for name in names)
         a, b = first.strides, second.strides
+        factors: list[tuple[Tensor, tuple[int, ...], tuple[int, ...]]]
         if problem.is_forward:
-            reduced, factors = (
-                problem.features,
-                [(first, (a[0], 0), a[1:]), (second, (0, b[0]), b[1:])],
-            )
+            reduced = problem.features
+            factors = [(first, (a[0], 0), a[1:]), (second, (0, b[0]), b[1:])]
         else:
             kept = int(problem.is_weights_gradient)
             reduced = second.dims[:1]
