@@ -1,6 +1,7 @@
-"""docs/primitives.md against the real dispatch. Run this file to print the table anew."""
+"""docs/primitives.md against the real dispatch. Run this file to write the table anew."""
 
 import itertools
+import re
 from pathlib import Path
 
 import primdnn as dnn
@@ -89,7 +90,7 @@ def table(found):
 
 def test_the_table_is_the_dispatch_and_leaves_nothing_out(engine):
     found = dispatch(engine)
-    assert f"\n\n{table(found)}\n\n" in PAGE.read_text(), "run this file to print the true table"
+    assert f"\n\n{table(found)}\n\n" in PAGE.read_text(), "run this file to update the table"
     public = [getattr(dnn, name) for name in dnn.__all__]
     descriptors = [kind for kind in public if hasattr(kind, "kind") and hasattr(kind, "parsers")]
     assert set(found) == set(descriptors)
@@ -100,4 +101,5 @@ def test_the_table_is_the_dispatch_and_leaves_nothing_out(engine):
 
 
 if __name__ == "__main__":
-    print(table(dispatch(dnn.Engine())))
+    rows = table(dispatch(dnn.Engine()))
+    PAGE.write_text(re.sub(r"(?m)(^\|.*\n)+", rows + "\n", PAGE.read_text()))

@@ -1,4 +1,4 @@
-"""The manual is true: its code runs, its links lead somewhere, and it covers every public name."""
+"""The manual is true: its code runs, and it covers every public name."""
 
 import inspect
 import re
