@@ -13,6 +13,7 @@ struct depthwise_params {
     struct image src;
     struct ref weights;
     int64_t cols, group_cols, block_cols, block_height, block_width;
+    int prefetches; /* the tensors are too large to be in cache */
     struct ref sums, staged;
     struct output output;
 };

@@ -10,7 +10,7 @@ struct gemm_params {
     struct image src;
     struct ref weights;
     enum lane lane;
-    int shift, padded;
+    int shift, padded, prefetches_source;
     int corrects_rows; /* the weights have a zero point, or the source has one per row */
     int64_t taps, depth, block_taps, block_depth;
     struct blocking blocking;

@@ -117,6 +117,18 @@ INLINE int64_t aim(enum reach reach, const struct line *l, int64_t c, int64_t ch
     return first;
 }
 
+/* What the same run will need one line further down. The hardware does not follow this order. */
+INLINE void prefetch_next_line(const struct line *l, uintptr_t inputs, int64_t first, int64_t c)
+{
+    const struct window *w = l->src.windows;
+    for (int64_t y = 0; y < min64(w[1].stride, 2); y++, inputs += (uintptr_t)l->src.strides[3])
+        for (int64_t x = 0; x < RUN * min64(w[2].stride, 2); x++)
+            __builtin_prefetch((const void *)(inputs + (uintptr_t)(x * l->src.strides[4])), 0, 2);
+    for (int64_t x = first + l->width; x < first + l->width + RUN; x++)
+        __builtin_prefetch(
+            (const void *)((uintptr_t)l->to.out + 4 * (uintptr_t)(x * l->to.out_stride + c)), 1, 2);
+}
+
 /* `taps` is 0 for a kernel that has no unrolled form. */
 INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int stride,
                         const struct line *l)
@@ -154,6 +166,11 @@ INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int str
                             add_any_taps(type, reach, &w[2], sum, at, weight, &r);
                 }
             }
+            if (reach == OWN_CHANNEL && l->p->prefetches && c * type_size(type) % 64 == 0)
+                prefetch_next_line(l,
+                                   corner + (uintptr_t)((l->col + c) * type_size(type)) +
+                                       (uintptr_t)lines * line_step,
+                                   done, c);
             if (l->width - done >= RUN && !l->to.adds[2].data)
                 store_run(sum, &l->to, done, c, RUN);
             else
@@ -170,11 +187,11 @@ typedef void line_fn(const struct line *l);
     X(TYPE_F32, OWN_CHANNEL, 5, 1)                                                                 \
     X(TYPE_F32, OWN_CHANNEL, 5, 2)                                                                 \
     X(TYPE_F32, OWN_CHANNEL, 7, 1)                                                                 \
-    COMMON_FORMS(X, TYPE_F32, OWN_CHANNEL) COMMON_FORMS(X, TYPE_F32, ONE_GROUP)                    \
-        COMMON_FORMS(X, TYPE_F32, PERMUTED) COMMON_FORMS(X, TYPE_U8, OWN_CHANNEL)                  \
-            COMMON_FORMS(X, TYPE_S8, OWN_CHANNEL) COMMON_FORMS(X, TYPE_BF16, OWN_CHANNEL)          \
-                X(TYPE_U8, PERMUTED, 3, 1) X(TYPE_U8, PERMUTED, 0, 0) X(TYPE_S8, PERMUTED, 0, 0)   \
-                    X(TYPE_BF16, PERMUTED, 0, 0)
+    COMMON_FORMS(X, TYPE_F32, OWN_CHANNEL)                                                         \
+    COMMON_FORMS(X, TYPE_F32, ONE_GROUP) COMMON_FORMS(X, TYPE_F32, PERMUTED)                       \
+        COMMON_FORMS(X, TYPE_U8, OWN_CHANNEL) COMMON_FORMS(X, TYPE_S8, OWN_CHANNEL)                \
+            COMMON_FORMS(X, TYPE_BF16, OWN_CHANNEL) X(TYPE_U8, PERMUTED, 3, 1)                     \
+                X(TYPE_U8, PERMUTED, 0, 0) X(TYPE_S8, PERMUTED, 0, 0) X(TYPE_BF16, PERMUTED, 0, 0)
 #define DEFINE_FORM(type, reach, taps, stride)                                                     \
     static void convolve_##type##_##reach##_##taps##_##stride(const struct line *l)                \
     {                                                                                              \

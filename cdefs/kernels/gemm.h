@@ -96,7 +96,7 @@ INLINE void finish_zero_points(const struct gemm *g, const struct block *b, uint
     }
 }
 
-/* The weights that this thread is likely to need after those of column `col` and lane `k`. */
+/* What this thread is likely to need after the weights of column `col` and lane `k`. */
 INLINE void plan_prefetch(const struct gemm *g, struct tile *t, const char *weights, int64_t col,
                           int64_t k)
 {
@@ -104,6 +104,15 @@ INLINE void plan_prefetch(const struct gemm *g, struct tile *t, const char *weig
     const struct share *s = &g->share;
     int64_t depth = g->p->taps * g->p->depth, lanes = t->taps * t->depth, skip = 0;
     t->prefetch_bytes = lanes * TILE_N * 4;
+    if (g->p->prefetches_source) {
+        /* The weights stay in cache, so the panels share out the next block of pixels. */
+        const struct image *src = &g->p->src;
+        uintptr_t last = g->addresses[s->rows - 1];
+        t->prefetch_bytes = (int64_t)(last - g->addresses[0]) / ceil_div(b->cols, TILE_N) + 64;
+        t->prefetch = last + point_offset(src, tap_point(src->windows, g->p->taps - 1)) +
+                      (uintptr_t)(t->prefetch_bytes * (col / TILE_N));
+        return;
+    }
     if (b->rows_fastest && b->row_blocks > 1) {
         /* The row blocks share out the next block of columns. */
         col += b->block_cols;

@@ -9,7 +9,7 @@ from primdnn.engine.layout import ceil_div, round_up
 from primdnn.engine.program import Program, Ref
 from primdnn.primitives.convolution.base import ActivationImplementation
 from primdnn.primitives.convolution.problem import ConvolutionProblem
-from primdnn.primitives.product.blocking import even_block
+from primdnn.primitives.product.blocking import CACHED_BYTES, even_block
 from primdnn.primitives.product.image import Image
 from primdnn.primitives.product.output import Struct
 from primdnn.primitives.product.panels import F32_LANE, Matrices, panel_layout
@@ -104,6 +104,7 @@ class Depthwise(ActivationImplementation):
             "block_cols": block_cols,
             "block_height": height,
             "block_width": width,
+            "prefetches": program.tensors[problem.source].desc.nbytes > CACHED_BYTES,
             "sums": program.book("sums", height * width * block_cols, F32, per_thread=True),
             "output": output,
         }

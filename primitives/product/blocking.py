@@ -15,6 +15,8 @@ MIN_ITEM_CYCLES = 12_000
 BLOCK_DEPTH = 512
 # In a whole network, weights come from memory at about this rate on each thread.
 WEIGHT_BYTES_PER_CYCLE = 4.5
+# A larger source is likely to come from memory, and is worth fetching ahead.
+CACHED_BYTES = 4 << 20
 
 
 class Blocking(NamedTuple):

@@ -7,7 +7,13 @@ from primdnn.cdefs import lib
 from primdnn.engine.enums import F32
 from primdnn.engine.layout import Dims, round_up
 from primdnn.engine.program import Program, Ref
-from primdnn.primitives.product.blocking import cut, even_block, longest_pass, tile_cycles
+from primdnn.primitives.product.blocking import (
+    CACHED_BYTES,
+    cut,
+    even_block,
+    longest_pass,
+    tile_cycles,
+)
 from primdnn.primitives.product.image import Image
 from primdnn.primitives.product.output import Struct, corrects_rows
 from primdnn.primitives.product.panels import Lane
@@ -63,6 +69,7 @@ def add_gemm(
         "lane": lane.code,
         "shift": shift,
         "padded": padded,
+        "prefetches_source": 4 * source_lanes > CACHED_BYTES and 0 < taps * depth * cols <= 1 << 16,
         "corrects_rows": corrects_rows(output),
         "taps": taps,
         "depth": depth,
