@@ -4,6 +4,7 @@ from math import prod
 from typing import NamedTuple
 
 from primdnn.cdefs import lib
+from primdnn.engine.cpu import cache_bytes
 from primdnn.engine.enums import F32
 from primdnn.engine.layout import Dims, round_up
 from primdnn.engine.program import Program, Ref
@@ -61,6 +62,7 @@ def add_gemm(
         keep_wide=gather,
     )
     block_rows, padded = blocking.block_rows(isa), taps > 0 and src.is_padded
+    has_few_weights = 0 < 4 * taps * depth * cols <= cache_bytes(2) // 2
     is_blocked = block_taps * block_depth < taps * depth
     sums = block_rows * round_up(blocking.block_cols if is_blocked else 1, 4 * isa.vlen)
     params = {
@@ -69,7 +71,7 @@ def add_gemm(
         "lane": lane.code,
         "shift": shift,
         "padded": padded,
-        "prefetches_source": 4 * source_lanes > CACHED_BYTES and 0 < taps * depth * cols <= 1 << 16,
+        "prefetches_source": 4 * source_lanes > CACHED_BYTES and has_few_weights,
         "corrects_rows": corrects_rows(output),
         "taps": taps,
         "depth": depth,

@@ -33,7 +33,7 @@ NAMED = [
     case((2, 16, 9, 10), 64, (3, 3), padding=1),
     case((1, 17, 6, 11), 33, (3, 3), padding=((2, 0), (0, 3))),
     case((1, 8, 13, 12), 16, (3, 3), padding=2, dilation=(2, 3)),
-    case((1, 8, 58, 57), 16, (3, 3), padding=1),
+    case((1, 4, 70, 69), 16, (3, 3), padding=1),
     case((1, 5, 4, 6, 7), 9, (2, 3, 3), padding=1, dilation=(2, 1, 1)),
     case((1, 270, 3, 4), 18, (3, 3), padding=1),
     case((1, 1100, 2, 4), 80, (1, 1)),
@@ -53,6 +53,9 @@ NAMED = [
     case((1, 40, 7, 7), 40, (3, 3), padding=1, groups=10),
     case((1, 45, 5, 6), 10, (3, 2), strides=(1, 2), groups=5),
     case((2, 40, 5, 5), 66, (3, 3), padding=1, groups=2),
+    case((1, 512, 5, 9), 512, (3, 3), padding=1, strides=(2, 1), groups=512),
+    case((1, 32, 6, 15), 32, (3, 3), padding=1, strides=(1, 2), groups=2),
+    case((1, 32, 5, 15), 32, (5, 5), padding=2, strides=2, groups=32),
 ]
 
 

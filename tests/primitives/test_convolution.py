@@ -244,6 +244,25 @@ def test_an_image_does_not_depend_on_its_batch(engine, rng, c):
         np.testing.assert_array_equal(together["dst"][3:4], alone[name]["dst"], name)
 
 
+@pytest.mark.parametrize("prop_kind", ["forward_inference", "backward_data", "backward_weights"])
+def test_an_engines_thread_count_changes_no_bit(engine, rng, prop_kind):
+    x, w, dy = normal(rng, (2, 16, 40, 44), (32, 16, 3, 3), (2, 32, 40, 44))
+    desc = dnn.ConvolutionDesc(
+        prop_kind=prop_kind, src=md(x, "any"), weights=md(w, "any"), padding=1
+    )
+
+    def results(threads):
+        first = dnn.PrimitiveDesc(dnn.Engine(isa=engine.isa, threads=threads), desc)
+        given = {"src": x, "weights": w, "diff_dst": dy}
+        inputs = {name: value for name, value in given.items() if name in first.args}
+        return [
+            (pd.impl_name, [a.tobytes() for a in run(pd, inputs, threads=2).values()])
+            for pd in first.implementations()[:-1]
+        ]
+
+    assert results(1) == results(3) == results(64)
+
+
 @pytest.mark.parametrize("prop_kind", ["forward_inference", "backward_data"])
 @pytest.mark.parametrize("geometry", [{}, {"strides": 2}, {"groups": 8}])
 def test_one_pack_serves_every_batch_and_image_size(engine, rng, prop_kind, geometry):
