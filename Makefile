@@ -11,10 +11,33 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 C_SOURCES = $(shell find cdefs tests -name '*.[ch]')
 
-.PHONY: test demo test-isas test-peers compare bench lint format build clean
+.PHONY: test test-long test-address test-thread test-planted fuzz demo test-isas test-peers compare bench lint format build clean
 
 test: build $(VENV)/.test
 	$(BIN)/python -m pytest $(ARGS)
+
+# CASES is for each of 54 properties.
+CASES ?= 2000
+test-long: build $(VENV)/.test
+	$(BIN)/python -m pytest tests/guarantees tests/properties --long --cases=$(CASES) $(ARGS)
+
+# A sanitizer changes how a process allocates, forks and starts threads, which some tests measure.
+UNSANITIZED := --deselect tests/guarantees/test_processes.py -k "not at_once"
+TESTS ?= tests
+test-address: build $(VENV)/.test
+	$(BIN)/python -m tests.tools.sanitize address $(TESTS) $(UNSANITIZED) $(ARGS)
+
+test-thread: build $(VENV)/.test
+	$(BIN)/python -m tests.tools.sanitize thread tests/engine/test_stream.py \
+		tests/api/test_cache.py::test_many_threads tests/properties/test_oracle.py $(ARGS)
+
+test-planted: build $(VENV)/.test
+	$(BIN)/python -m tests.tools.plant $(ARGS)
+
+# For each parser.
+FUZZ_SECONDS ?= 60
+fuzz: build $(VENV)/.fuzz
+	$(BIN)/python -m tests.tools.fuzz $(FUZZ_SECONDS) $(ARGS)
 
 demo: build $(VENV)/.demo
 	$(BIN)/python examples/resnet50.py $(ARGS)

@@ -29,6 +29,8 @@ class Draws:
 
     def __init__(self, random, wildness=0):
         self.random, self.wildness = random, wildness
+        # A few problems are large enough to be blocked for the caches.
+        self._room = 6 if self.chance(0.04) else 1
 
     def chance(self, share):
         return self.random.random() >= 1 - share
@@ -44,9 +46,9 @@ class Draws:
 
     def dims(self, rank, budget=3000, empty=True):
         """Sizes whose product keeps to the budget."""
-        sizes = []
+        sizes, budget = [], budget * self._room
         for _ in range(rank):
-            choices = LONG if self.chance(0.15) and budget > LONG[0] else EDGES
+            choices = LONG if self.chance(0.15 if self._room == 1 else 0.6) and budget > LONG[0] else EDGES
             size = self.pick(*[n for n in choices if n <= budget])
             budget //= size
             sizes.append(0 if empty and self.chance(0.01) else abs(self.number(size)))
