@@ -47,7 +47,11 @@ def describe(problem: Problem) -> tuple[Any, dnn.Attr]:
     )
     if not hasattr(dnn, f"{name}Desc"):
         raise dnn.UnimplementedError(f"there is no {problem.kind} primitive")
-    return getattr(dnn, f"{name}Desc")(**fields, **problem.options), attr
+    descriptor = getattr(dnn, f"{name}Desc")
+    fields |= problem.options
+    if unknown := [key for key in fields if key not in descriptor.__dataclass_fields__]:
+        raise dnn.InvalidArgumentsError(f"{problem.kind} takes no {unknown[0]}")
+    return descriptor(**fields), attr
 
 
 class Run:

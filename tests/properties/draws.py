@@ -48,7 +48,11 @@ class Draws:
         """Sizes whose product keeps to the budget."""
         sizes, budget = [], budget * self._room
         for _ in range(rank):
-            choices = LONG if self.chance(0.15 if self._room == 1 else 0.6) and budget > LONG[0] else EDGES
+            choices = (
+                LONG
+                if self.chance(0.15 if self._room == 1 else 0.6) and budget > LONG[0]
+                else EDGES
+            )
             size = self.pick(*[n for n in choices if n <= budget])
             budget //= size
             sizes.append(0 if empty and self.chance(0.01) else abs(self.number(size)))

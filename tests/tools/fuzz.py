@@ -64,6 +64,7 @@ def logs(data):
 
 _EXEC = "onednn_verbose,v1,primitive,exec,cpu"
 _PAIR = "forward_training,src:f32::blocked:aBcd8b::f0 dst:u8:a:blocked:acdb::f0"
+_UNDIRECTED = _PAIR.replace("forward_training", "undef")
 SEEDS = {
     tags: ["nhwc", "any", "OIhw4i16o4i", "aBcd8b", "gOIdhw8o2i", "abcdefghijlk"],
     benchdnn: [
@@ -77,13 +78,13 @@ SEEDS = {
         f"{_EXEC},convolution,jit,{_PAIR} wei:f32:a:blocked:Acdb8a::f0,attr-post-ops:sum:2+eltwise"
         "_relu attr-scales:wei:1:f32,alg:convolution_direct,mb1_ic3oc8_ih8oh4kh3sh2dh0ph1,0.5",
         f"{_EXEC},pooling,jit,{_PAIR},,alg:pooling_max,mb1ic3_ih8oh4kh2sh2dh0ph0,1e-2",
-        f"{_EXEC},reorder,jit,{_PAIR},attr-zero-points:dst:0:s32,,2x9x3x3,1",
+        f"{_EXEC},reorder,jit,{_UNDIRECTED},attr-zero-points:dst:0:s32,,2x9x3x3,1",
         f"{_EXEC},eltwise,jit,{_PAIR},,alg:eltwise_elu alpha:1 beta:0,2x9x3x3,1",
         f"{_EXEC},softmax,jit,{_PAIR},,alg:softmax_accurate axis:1,2x9x3x3,1",
         f"{_EXEC},batch_normalization,jit,{_PAIR},,flags:GCH,mb1ic3ih2iw2,1",
         f"{_EXEC},resampling,jit,{_PAIR},,alg:resampling_linear,mb1ic3_ih2oh4_iw2ow4,1",
-        f"{_EXEC},reduction,jit,{_PAIR},,alg:reduction_sum p:0 eps:0,2x9x3x3:2x1x3x3,1",
-        f"{_EXEC},concat,jit,{_PAIR},,axis:1,2x9x3x3:2x1x3x3,1",
+        f"{_EXEC},reduction,jit,{_UNDIRECTED},,alg:reduction_sum p:0 eps:0,2x9x3x3:2x1x3x3,1",
+        f"{_EXEC},concat,jit,{_UNDIRECTED} src:f32::blocked:abcd::f0,,axis:1,2x9x3x3:2x1x3x3,1",
         "dnnl_verbose,exec,cpu,matmul,gemm,undef,src_f32::blocked:ab:f0 wei_f32::blocked:ba:f0 "
         "dst_f32::blocked:ab:f0,,,2x3:3x4:2x4,0.1",
     ],

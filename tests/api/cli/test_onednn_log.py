@@ -123,3 +123,10 @@ def test_level_2_adds_creation_and_refusals_and_plans_print_each_step(verbose):
         "mb1_ic1oc2_iw4ow2kw3sw1dw0pw0"
     ]
     assert created.startswith("onednn_verbose,v1,primitive,create:cache_miss,cpu,convolution,")
+
+
+def test_a_direction_on_a_primitive_that_has_none_is_refused():
+    tensors = "src:f32::blocked:ab::f0 dst:f32::blocked:ba::f0"
+    log = read_log([f"onednn_verbose,exec,cpu,reorder,jit,backward,{tensors},,,2x3,1"])
+    with pytest.raises(dnn.InvalidArgumentsError, match="reorder takes no prop_kind"):
+        describe(log.executions[0].problem)
