@@ -86,7 +86,8 @@ def test_quantizing(engine, rng, src, dst, axes, channels):
     x = stored(np.where(rng.random((2, channels, 70)) < 0.1, np.nan, rng.integers(0, 99, 70)), src)
     scale = np.float32(2.0 ** rng.integers(-2, 3, (channels, 1) if axes else ()))
     attr = dnn.Attr(scales={"src": axes, "dst": ()}, zero_points={"src": (), "dst": ()})
-    expected = stored(np.nan_to_num((x.astype(np.float64) - 5) * scale / 0.5) + 7, dst)
+    real = (x.astype(np.float64) - 5) * scale
+    expected = stored((real if dst == "f32" else np.nan_to_num(real)) / 0.5 + 7, dst)
     given = {"src_scale": scale, "src_zero_point": 5, "dst_scale": 0.5, "dst_zero_point": 7}
     for layout in ("abc", "acb", "aBc8b"):
         desc = dnn.ReorderDesc(src=md(x), dst=md(expected, layout))

@@ -137,10 +137,13 @@ def build():
     assert not built.returncode, built.stderr.decode()
 
 
-def tests_pass(selection):
-    code = call("-m", "pytest", "-xq", "-k", selection).returncode
-    assert code <= 1, "the tests did not run"
-    return code == 0
+def first_failure(selection):
+    """The test that fails, or "a crash", or None."""
+    done = call("-m", "pytest", "-xq", "--tb=no", "-k", selection)
+    assert done.returncode <= 1, done.stdout.decode()
+    if done.returncode == 1:
+        return done.stdout.decode().partition("FAILED ")[2].split()[0]
+    return "a crash" if done.returncode else None
 
 
 def main(*names):
@@ -148,17 +151,18 @@ def main(*names):
     shutil.copytree(".", COPY, ignore=unwanted, copy_function=shutil.copy, dirs_exist_ok=True)
     faults = {name: FAULTS[name] for name in names or FAULTS}
     build()
-    assert tests_pass(" or ".join(fault[3] for fault in faults.values())), "failing with no fault"
+    failure = first_failure(" or ".join(fault[3] for fault in faults.values()))
+    assert not failure, f"with no fault planted: {failure}"
     missed = 0
     for name, (file, right, wrong, selection) in faults.items():
         text = (COPY / file).read_text()
         assert right in text, f"{file} no longer has {right!r}"
         (COPY / file).write_text(text.replace(right, wrong, 1))
         build()
-        is_missed = tests_pass(selection)
+        failure = first_failure(selection)
         (COPY / file).write_text(text)
-        missed += is_missed
-        print("MISSED" if is_missed else "caught", name, flush=True)
+        missed += not failure
+        print(f"{name}: {failure or 'MISSED'}", flush=True)
     print(f"{len(faults) - missed} of {len(faults)} caught")
     sys.exit(missed > 0)
 
