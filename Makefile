@@ -54,7 +54,7 @@ test-isas: $(STAND_INS)
 stand-in-arm_dot: | stand-in-arm
 $(STAND_INS): stand-in-%: build $(VENV)/.test $(VENV)/.isas
 	$(BIN)/python -m pytest -q -p tests.stand_ins.plugin --stand-in=$* --one-in=$(ONE_IN) \
-		tests/primitives tests/cdefs/test_elementary.py $(ARGS)
+		tests/primitives tests/properties/test_oracle.py tests/cdefs/test_elementary.py $(ARGS)
 
 compare: build $(VENV)/.demo $(VENV)/.peers $(PRIMDNN_ONEDNN)/lib
 	$(BIN)/python -m perf.compare $(ARGS)

@@ -8,8 +8,9 @@ from primdnn.engine import pickles, values
 from primdnn.engine.attr import Attr
 from primdnn.engine.enums import PropKind
 from primdnn.engine.implementation import Implementation
+from primdnn.engine.memory import MAX_BYTES
 from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.problem import Problem
+from primdnn.engine.problem import Problem, check_size
 
 parse_tensor = values.instance_of(MemoryDesc)
 parse_optional_tensor = values.optional(parse_tensor)
@@ -44,6 +45,13 @@ class Descriptor:
         given = self.__dict__
         for name, parse in self.parsers.items():
             given[name] = parse(name, given[name])
+
+    def _check_sizes(self) -> None:
+        """Refuses an axis so long that `problem` could not even do arithmetic on it."""
+        for name, value in vars(self).items():
+            for desc in value if type(value) is tuple else (value,):
+                if type(desc) is MemoryDesc and desc.dims and max(desc.dims) > MAX_BYTES:
+                    check_size(name, desc)
 
     def problem(self, attr: Attr, hint: Problem | None) -> Problem:
         """Checks the problem as a whole. `hint` is the forward problem of a backward one."""

@@ -166,6 +166,7 @@ class PrimitiveDesc:
         return self._outcome
 
     def _problem(self) -> Problem:
+        self._desc._check_sizes()
         hint = self._hint
         if hint is None:
             return self._desc.problem(self._attr, None)

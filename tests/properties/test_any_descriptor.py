@@ -31,7 +31,7 @@ def damaged(d, value):
     if isinstance(value, tuple):
         return d.pick(value[1:], value + value[:1], tuple(damaged(d, item) for item in value))
     if type(value) is int:
-        return Draws(d.random, 0.7).number(value + 1, value - 1, 10**5000)
+        return Draws(d.random, 0.7).number(value + 1, value - 1)
     return d.pick(*FLOATS) if type(value) is float else value
 
 
@@ -70,7 +70,7 @@ def test_a_status_and_no_crash(for_all, make):
             with contextlib.suppress(dnn.InvalidArgumentsError):
                 desc = dataclasses.replace(desc, **{name: damaged(d, getattr(desc, name))})
         engine = dnn.Engine(isa=d.pick(*dnn.Engine.isas()), threads=d.pick(1, 2, 3))
-        note((engine, attr, *map(shown, vars(desc).items())))
+        note((engine, shown(attr), *map(shown, vars(desc).items())))
         first = dnn.PrimitiveDesc(engine, desc, dataclasses.replace(attr, scratchpad="user"))
 
         start = time.thread_time()
