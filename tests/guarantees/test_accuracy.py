@@ -57,3 +57,24 @@ def test_nan_and_infinities_come_through_a_fused_activation_in_every_lane(engine
         desc = kind(**{name: md(array) for name, array in inputs.items()}, **fields)
         wanted = expected[:, :, None] if inputs["src"] is image else expected
         check(engine, desc, attr, expected=wanted, tolerance=2**-8, **inputs)
+
+
+@pytest.mark.parametrize("axes", [(), (1,)])
+def test_quantizing_divides_by_the_scale(engine, axes):
+    """Multiplying by its inverse would round some ties the other way."""
+    x, scale = np.arange(256, dtype=np.uint8).reshape(8, 32, 1), np.float32(14)
+    expected = np.rint(np.float32(x) / scale)
+    assert (expected != np.rint(np.float32(x) * (1 / scale))).any()
+    attr, identity = dnn.Attr(scales={"dst": axes}), np.eye(32, dtype=np.int8)[..., None]
+    for kind, inputs, fields in [
+        (dnn.ReorderDesc, {"src": x}, {}),
+        (dnn.ReorderDesc, {"src": np.float32(x)}, {}),
+        (dnn.EltwiseDesc, {"src": x}, {"algorithm": "relu"}),
+        (dnn.BinaryDesc, {"src0": x, "src1": x}, {"algorithm": "max"}),
+        (dnn.PoolingDesc, {"src": x}, {"algorithm": "max", "kernel": 1}),
+        (dnn.PoolingDesc, {"src": x}, {"algorithm": "avg_include_padding", "kernel": 1}),
+        (dnn.ConvolutionDesc, {"src": x, "weights": identity}, {}),
+        (dnn.ConvolutionDesc, {"src": x, "weights": np.ones((32, 1, 1), np.int8)}, {"groups": 32}),
+    ]:
+        desc = kind(**{name: md(array) for name, array in inputs.items()}, dst=md(x), **fields)
+        check(engine, desc, attr, expected=expected, dst_scale=[scale] * 32 ** len(axes), **inputs)

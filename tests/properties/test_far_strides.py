@@ -19,11 +19,14 @@ NO_RESERVE = 0x4000
 class FarDraws(Draws):
     def tensor(self, dims, dtype, repeats=False):
         desc = super().tensor(dims, dtype, repeats)
-        axes = [axis for axis, size in enumerate(dims) if 1 < size < 18]
-        if not axes or desc.strides is None:
-            return desc
-        strides = list(desc.strides)
-        strides[self.pick(*axes)] = self.pick(1, -1) * (2**31 + 2**20)
+        while desc.strides is None:
+            desc = super().tensor(dims, dtype, repeats)
+        # Kernels read a contiguous axis in place, so that one mostly stays as it is.
+        strides, reach = list(desc.strides), 1
+        for axis in self.order(len(dims)):
+            if 1 < dims[axis] <= 300 // reach and (strides[axis] != 1 or self.chance(0.1)):
+                strides[axis] = self.pick(1, -1) * (2**31 + 2**20) * reach
+                reach *= dims[axis]
         return dnn.MemoryDesc(dims, dtype, strides=strides)
 
 
@@ -58,4 +61,4 @@ def test_every_implementation_matches(for_all, make):
             dnn.Primitive(pd).execute(stream, **args)
             expected.check(pd.impl_name, {n: to_array(stream, args[n]) for n in outputs_of(pd)})
 
-    for_all(check, 8)
+    for_all(check, 15)

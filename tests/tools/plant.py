@@ -66,7 +66,7 @@ FAULTS = {
         "cdefs/kernels/convert.c",
         "x /= k.dst_scale",
         "x *= 1 / k.dst_scale",
-        "copies or quantized or reorder",
+        "quantizing",
     ),
     "a weights zero point is never per column": (
         "cdefs/kernels/zero_points.h",
