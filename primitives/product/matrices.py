@@ -12,6 +12,7 @@ from primdnn.primitives.product.gemm import Batch, add_gemm
 from primdnn.primitives.product.image import ONE_PIXEL, Image
 from primdnn.primitives.product.output import Struct
 from primdnn.primitives.product.panels import Lane
+from primdnn.primitives.window import Window
 
 # Up to this many rows, reading plain weights once beats packing them.
 GEMV_ROWS = 8
@@ -43,9 +44,8 @@ def add_packed_product(
     """`src` is (batch..., rows, depth). `weights_strides` are the batch's, in packed bytes."""
     *batch_strides, row_stride, step = (stride * src.dtype.size for stride in src.strides)
     step = step if shape.depth > 1 else src.dtype.size
-    image = Image(
-        src.at, src.dtype, shape.depth, (row_stride, step, 0, 0, 0), ONE_PIXEL, shape.rows, 1, 0
-    )
+    line = (*ONE_PIXEL[:2], Window(shape.rows, shape.rows, 1))
+    image = Image(src.at, src.dtype, shape.depth, (0, step, 0, 0, row_stride), line, 1, 1, 0)
     holds_lanes = src.dtype is lane.native and shape.depth % lane.elements == 0
     add_gemm(
         program,
