@@ -4,7 +4,7 @@ typedef vs32 lanes;
 #define INTEGER
 #define MULTIPLY multiply_int8
 #define SPLAT(address) vs32_splat(*(const s32 *)(address))
-#define DOT ACCUMULATE_DOT
+#define DOT(sum, a, b) ((sum) = vs32_dot(sum, a, b))
 #define STEP(t) 4
 #define K_UNROLL 4
 #include "kernels/tile_template.h"

@@ -34,6 +34,12 @@ INLINE void accumulate(lanes sum[TILE_M][TILE_V], const uintptr_t *a, int64_t of
     UNROLL for (int m = 0; m < M; m++)
     {
         lanes x = SPLAT((const void *)(a[m] + (uintptr_t)offset));
+#if defined(INTEGER) && defined(ACCUMULATE_DOT_PAIR)
+        if (V == 2) {
+            ACCUMULATE_DOT_PAIR(sum[m][0], sum[m][1], x, b[0], b[1]);
+            continue;
+        }
+#endif
         UNROLL for (int v = 0; v < V; v++)
         {
             lanes next = sum[m][v];

@@ -33,15 +33,15 @@ typedef int32_t vs32_unaligned __attribute__((vector_size(4 * VLEN), aligned(1))
 #define ACCUMULATE(sum, a, b) ((sum) = vf32_fma(a, b, sum))
 #endif
 
-/* The same for vs32_dot, whose widening form leaves AVX2 exactly one spare register. */
+/* The same for vs32_dot with two vectors of weights, using up `a`. AVX2's widening form leaves a
+ * tile exactly one spare register, and runs fastest with both multiplications first. */
 #if defined(__AVX2__) && VLEN == 8
-#define ACCUMULATE_DOT(sum, a, b)                                                                  \
-    __asm__("vpmaddwd %2, %1, %%ymm15\n\tvpaddd %%ymm15, %0, %0"                                   \
-            : "+x"(sum)                                                                            \
-            : "x"(a), "x"(b)                                                                       \
-            : "xmm15")
-#else
-#define ACCUMULATE_DOT(sum, a, b) ((sum) = vs32_dot(sum, a, b))
+#define ACCUMULATE_DOT_PAIR(sum0, sum1, a, b0, b1)                                                 \
+    __asm__ volatile("vpmaddwd %3, %2, %%ymm15\n\tvpmaddwd %4, %2, %2\n\t"                         \
+                     "vpaddd %%ymm15, %0, %0\n\tvpaddd %2, %1, %1"                                 \
+                     : "+&x"(sum0), "+&x"(sum1), "+&x"(a)                                          \
+                     : "x"(b0), "x"(b1)                                                            \
+                     : "xmm15")
 #endif
 
 INLINE vf32 vf32_load(const f32 *p)

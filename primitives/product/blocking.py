@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from primdnn.cdefs import lib
 from primdnn.engine.isa import Isa
-from primdnn.engine.layout import ceil_div
+from primdnn.engine.layout import ceil_div, round_up
 from primdnn.engine.program import Program
 
 # The items to aim for, unless that would make one shorter than MIN_ITEM_CYCLES. Where items
@@ -58,25 +58,28 @@ def cut(
     batches: int,
     *,
     rows_fastest: bool,
-    keep_wide: bool = False,
+    keep_wide: bool,
+    narrowest: int,
 ) -> Blocking:
     """Blocks that stay in L2, made smaller until there are enough of them.
 
     Each thread takes a run of items. `rows_fastest` makes that a run of columns, so that it reads
     only its share of the weights. `keep_wide` is for rows that each item must copy first.
+    `narrowest` is the fewest columns that a block should be cut to.
     """
-    isa, enough = program.isa, max(ENOUGH_ITEMS, 2 * program.threads)
+    isa, enough = program.isa, max(ENOUGH_ITEMS // 2, 4 * program.threads)
     tiles, panels = ceil_div(rows, isa.tile_rows), ceil_div(cols, isa.tile_cols)
     block_tiles = even_block(tiles, (96 if keep_wide else lib.MAX_BLOCK_ROWS) // isa.tile_rows)
-    block_panels = even_block(panels, 256 // isa.tile_cols)
+    least_panels = ceil_div(narrowest, isa.tile_cols)
+    block_panels = even_block(panels, 256 // isa.tile_cols, least_panels)
     tile_cycles = 40 + depth * isa.tile_rows * isa.tile_cols / isa.vlen / 2
     while (
         batches * ceil_div(tiles, block_tiles) * ceil_div(panels, block_panels) < enough
         and block_tiles * block_panels * tile_cycles >= 2 * MIN_ITEM_CYCLES
     ):
-        wide_enough = block_panels > (64 // isa.tile_cols if keep_wide else 1)
+        wide_enough = block_panels > least_panels
         if wide_enough and ((rows_fastest and not keep_wide) or block_tiles <= 8):
-            block_panels = ceil_div(block_panels, 2)
+            block_panels = round_up(ceil_div(block_panels, 2), least_panels)
         elif block_tiles > 2:
             block_tiles = ceil_div(block_tiles, 2)
         else:

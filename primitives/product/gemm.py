@@ -52,6 +52,7 @@ def add_gemm(
     block_depth = even_block(depth, most, 16)
     block_taps = even_block(taps, max(1, min(most // max(depth, 1), lib.MAX_BLOCK_TAPS)))
     source_lanes = src.images * prod([w.input for w in src.windows]) * depth
+    in_registers = output["fusion"].get("kind") == lib.FUSION_REGISTERS
     blocking = cut(
         program,
         rows,
@@ -60,6 +61,7 @@ def add_gemm(
         batches,
         rows_fastest=taps * depth * cols > min(source_lanes, rows * taps * depth),
         keep_wide=gather,
+        narrowest=64 if gather else 1 if in_registers else 4 * isa.vlen,
     )
     block_rows, padded = blocking.block_rows(isa), taps > 0 and src.is_padded
     has_few_weights = 0 < 4 * taps * depth * cols <= cache_bytes(2) // 2
