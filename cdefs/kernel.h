@@ -20,6 +20,7 @@
 #define UNROLL _Pragma("GCC unroll 64")
 #endif
 #endif
+#define UNROLLED_FOR(...) UNROLL for (__VA_ARGS__)
 
 /* Defines one work item of a job, with `p`, `ctx` and `item` in scope. The build enters every
  * line that starts with this macro in the function table. */

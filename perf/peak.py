@@ -25,7 +25,7 @@ int main(int argc, char **argv)
     for (int round = 0; round < 50; round++) {
         double start = monotonic_seconds();
         for (int step = 0; step < STEPS; step++)
-            UNROLL for (int i = 0; i < SUMS; i++) {
+            UNROLLED_FOR (int i = 0; i < SUMS; i++) {
                 ACCUMULATE(sums[i], x, x);
                 PIN_VECTOR(sums[i]);
             }

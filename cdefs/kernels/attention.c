@@ -84,8 +84,8 @@ INLINE void transpose_in(int add, const struct panel *q, struct matrix from, int
             vf32 block[VLEN];
             const f32 *corner = row_of(from, q->first + lane) + col + c;
             if (lane + VLEN <= q->count && c + VLEN <= cols) {
-                UNROLL for (int i = 0; i < VLEN; i++) block[i] =
-                    vf32_load(corner + i * from.stride);
+                UNROLLED_FOR (int i = 0; i < VLEN; i++)
+                    block[i] = vf32_load(corner + i * from.stride);
             } else {
                 for (int i = 0; i < VLEN; i++)
                     block[i] = lane + i < q->count
@@ -93,8 +93,7 @@ INLINE void transpose_in(int add, const struct panel *q, struct matrix from, int
                                    : (vf32){0};
             }
             vf32_transpose(block);
-            UNROLL for (int i = 0; i < VLEN; i++)
-            {
+            UNROLLED_FOR (int i = 0; i < VLEN; i++) {
                 float *out = to + (c + i) * q->width + lane;
                 vf32_store(out, add ? vf32_load(out) + block[i] : block[i] * factor);
             }
@@ -120,9 +119,10 @@ NOINLINE void finish_panel(const struct attention_params *p, const struct head *
         vf32 sum = vf32_load(q->sums + lane), factor = 1 / sum;
         for (int64_t c = 0; c < size; c += VLEN) {
             vf32 block[VLEN];
-            UNROLL for (int i = 0; i < VLEN; i++) block[i] =
-                (vf32)((sum != 0) &
-                       (vs32)(vf32_load(q->results + (c + i) * q->width + lane) * factor));
+            UNROLLED_FOR (int i = 0; i < VLEN; i++)
+                block[i] =
+                    (vf32)((sum != 0) &
+                           (vs32)(vf32_load(q->results + (c + i) * q->width + lane) * factor));
             vf32_transpose(block);
             for (int i = 0; i < min64(VLEN, q->count - lane); i++)
                 vf32_store_upto(row_of(h->dst, q->first + lane + i) + c, block[i], size - c);
@@ -162,7 +162,8 @@ INLINE vf32 weigh(float *scores, int64_t stride, int count, vf32 largest)
     FOR_BATCH x[v] = vf32_load(scores + v * stride) - largest;
     vf32_exp_quick_batch(x, count);
     FOR_BATCH vf32_store(scores + v * stride, x[v]);
-    UNROLL for (int v = 1; v < count; v++) x[0] += x[v];
+    UNROLLED_FOR (int v = 1; v < count; v++)
+        x[0] += x[v];
     return x[0];
 }
 
@@ -177,8 +178,8 @@ NOINLINE void weigh_scores(const struct panel *q, int is_first, int64_t keys, in
         int64_t batched = keys / EXP_BATCH * EXP_BATCH;
         for (const float *s = column; s < column + batched * width; s += EXP_BATCH * width) {
             vf32 most = vf32_load(s);
-            UNROLL for (int v = 1; v < EXP_BATCH; v++) most =
-                vf32_max(most, vf32_load(s + v * width));
+            UNROLLED_FOR (int v = 1; v < EXP_BATCH; v++)
+                most = vf32_max(most, vf32_load(s + v * width));
             largest = vf32_max(largest, most);
         }
         for (int64_t k = batched; k < keys; k++)
@@ -265,11 +266,13 @@ INLINE vf32 dot_keys(const f32 *query, const f32 *key, int64_t stride, int64_t c
     vf32 sums[VLEN] = {0};
     FOR_VECTORS(0, size, {
         vf32 q = vf32_load_upto(query + i, n);
-        UNROLL for (int k = 0; k < VLEN; k++) if (k < count) sums[k] =
-            vf32_fma(q, vf32_load_upto(key + k * stride + i, n), sums[k]);
+        UNROLLED_FOR (int k = 0; k < VLEN; k++)
+            if (k < count)
+                sums[k] = vf32_fma(q, vf32_load_upto(key + k * stride + i, n), sums[k]);
     });
     vf32_transpose(sums);
-    UNROLL for (int k = 1; k < VLEN; k++) sums[0] += sums[k];
+    UNROLLED_FOR (int k = 1; k < VLEN; k++)
+        sums[0] += sums[k];
     return sums[0];
 }
 
@@ -279,9 +282,10 @@ INLINE void add_values(int vectors, const float *weights, int64_t keys, const f3
 {
     vf32 sums[CHAINS] = {0};
     for (int64_t k = 0; k < keys; k++, value += stride)
-        UNROLL for (int v = 0; v < vectors; v++) sums[v] = vf32_fma(
-            vf32_splat(weights[k]), vf32_load_upto(value + v * VLEN, cols - v * VLEN), sums[v]);
-    UNROLL for (int v = 0; v < vectors; v++, result += VLEN, cols -= VLEN)
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            sums[v] = vf32_fma(vf32_splat(weights[k]),
+                               vf32_load_upto(value + v * VLEN, cols - v * VLEN), sums[v]);
+    UNROLLED_FOR (int v = 0; v < vectors; v++, result += VLEN, cols -= VLEN)
         vf32_store_upto(result, vf32_load_upto(result, cols) * shrink + sums[v], cols);
 }
 

@@ -48,8 +48,7 @@ INLINE void sum_rows(int rows, int has_diff, const f32 *x, const f32 *diff, int6
 {
     FOR_VECTORS(0, cols, {
         vf32 first = {0}, second = {0};
-        UNROLL for (int r = 0; r < rows; r++)
-        {
+        UNROLLED_FOR (int r = 0; r < rows; r++) {
             vf32 d = vf32_load_upto(x + r * stride + i, n) - vf32_load(sums[0] + i);
             vf32 w = has_diff ? vf32_load_upto(diff + r * stride + i, n) : d;
             first += w, second = vf32_fma(w, d, second);
@@ -195,7 +194,8 @@ INLINE void apply(int varying, const struct channel_norm_params *p, const struct
     f32 *y = (f32 *)at(ctx, p->dst) + first;
     int64_t channels = p->norm.channels;
     vf32 same[4];
-    UNROLL for (int k = 0; k < 4; k++) same[k] = vf32_splat(coefficients[k * channels]);
+    UNROLLED_FOR (int k = 0; k < 4; k++)
+        same[k] = vf32_splat(coefficients[k * channels]);
 #define COEFFICIENT(k) (varying ? vf32_load_upto(coefficients + k * channels + i, n) : same[k])
 #define AFFINE vf32_fma(vf32_load_upto(x + i, n) - COEFFICIENT(0), COEFFICIENT(1), COEFFICIENT(2))
     if (p->diff_dst.slot) {

@@ -19,11 +19,11 @@ INLINE void copy_ends(int64_t size, struct rows r)
 
 static void copy_bytes(struct rows r)
 {
-    UNROLL for (int64_t size = 1; size <= 16; size *= 2) if (r.n < 2 * size)
-    {
-        copy_ends(size, r);
-        return;
-    }
+    UNROLLED_FOR (int64_t size = 1; size <= 16; size *= 2)
+        if (r.n < 2 * size) {
+            copy_ends(size, r);
+            return;
+        }
     if (r.n < VBYTES) {
         copy_ends(32, r);
         return;
@@ -66,8 +66,7 @@ INLINE void quantize_vector(enum data_type dst, int is_affine, struct affine k, 
 {
     vf32 low = vf32_splat(dst == TYPE_S8 ? -128 : 0);
     vs32 codes[4];
-    UNROLL for (int v = 0; v < 4; v++)
-    {
+    UNROLLED_FOR (int v = 0; v < 4; v++) {
         vf32 x = vf32_nan_to_zero(apply(is_affine, k, vf32_load(from + v * VLEN)));
         codes[v] = vf32_round_to_s32(vf32_clamp(x, low, low + 255));
     }

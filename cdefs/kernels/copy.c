@@ -17,13 +17,13 @@ INLINE void copy_strided_as(int64_t size, const char *from, int64_t from_step, c
             vs32_store(to + i * size, reversed(size, vs32_load(from - (i + lanes - 1) * size)));
     } else if (to_step == size && from_step == 0) {
         int32_t word;
-        UNROLL for (int64_t byte = 0; byte < 4; byte += size)
+        UNROLLED_FOR (int64_t byte = 0; byte < 4; byte += size)
             memcpy((char *)&word + byte, from, (size_t)size);
         for (; i + lanes <= n; i += lanes)
             vs32_store(to + i * size, vs32_splat(word));
     }
     for (; i + 4 <= n; i += 4)
-        UNROLL for (int64_t j = i; j < i + 4; j++)
+        UNROLLED_FOR (int64_t j = i; j < i + 4; j++)
             memcpy(to + j * to_step, from + j * from_step, (size_t)size);
     for (; i < n; i++)
         memcpy(to + i * to_step, from + i * from_step, (size_t)size);

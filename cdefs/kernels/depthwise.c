@@ -62,15 +62,15 @@ INLINE void add_taps(enum data_type type, enum reach reach, int taps, int stride
                      uintptr_t at, const float *w, const struct reader *r)
 {
     vf32 weights[7];
-    UNROLL for (int k = 0; k < taps; k++) weights[k] = vf32_load(w + k * VLEN);
-    UNROLL for (int i = 0; i < (RUN - 1) * stride + taps; i++, at += r->step)
-    {
+    UNROLLED_FOR (int k = 0; k < taps; k++)
+        weights[k] = vf32_load(w + k * VLEN);
+    UNROLLED_FOR (int i = 0; i < (RUN - 1) * stride + taps; i++, at += r->step) {
         vf32 input = {0};
         if (__builtin_expect(r->inside >> i & 1, 1))
             input = read_input(type, reach, at, r);
-        UNROLL for (int k = 0; k < taps;
-                    k++) if (i >= k && (i - k) % stride == 0 && (i - k) / stride < RUN)
-            ACCUMULATE(sum[(i - k) / stride], input, weights[k]);
+        UNROLLED_FOR (int k = 0; k < taps; k++)
+            if (i >= k && (i - k) % stride == 0 && (i - k) / stride < RUN)
+                ACCUMULATE(sum[(i - k) / stride], input, weights[k]);
         OPAQUE(at);
     }
 }
@@ -81,9 +81,10 @@ INLINE void add_any_taps(enum data_type type, enum reach reach, const struct win
     for (int64_t k = 0; k < along->kernel; k++) {
         vf32 weight = vf32_load(w + k * VLEN);
         int64_t x = k * along->dilation;
-        UNROLL for (int i = 0; i < RUN;
-                    i++, x += along->stride) if ((uint64_t)(r->x + x) < (uint64_t)r->width) sum[i] =
-            vf32_fma(read_input(type, reach, at + (uintptr_t)x * r->step, r), weight, sum[i]);
+        UNROLLED_FOR (int i = 0; i < RUN; i++, x += along->stride)
+            if ((uint64_t)(r->x + x) < (uint64_t)r->width)
+                sum[i] = vf32_fma(read_input(type, reach, at + (uintptr_t)x * r->step, r), weight,
+                                  sum[i]);
     }
 }
 
@@ -94,13 +95,13 @@ INLINE void store_run(vf32 sum[RUN], const struct tile *to, int64_t row, int64_t
     vf32 low = vf32_splat(to->low), high = vf32_splat(to->high);
     int64_t stride = to->out_stride;
     f32 *out = (f32 *)to->out + row * stride + col;
-    UNROLL for (int i = 0; i < RUN; i++, out += stride) if (i < count)
-    {
-        vf32 x = sum[i] + add;
-        if (addend)
-            x += vf32_load(addend + (row + i) * to->adds[2].stride + col);
-        vf32_store(out, vf32_clamp(x, low, high));
-    }
+    UNROLLED_FOR (int i = 0; i < RUN; i++, out += stride)
+        if (i < count) {
+            vf32 x = sum[i] + add;
+            if (addend)
+                x += vf32_load(addend + (row + i) * to->adds[2].stride + col);
+            vf32_store(out, vf32_clamp(x, low, high));
+        }
 }
 
 /* Points the reader at the `channel`th input of each lane's group, and returns its first channel.
@@ -152,7 +153,8 @@ INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int str
         const float *weights = l->weights + l->kh.first * line_floats;
         for (int64_t c = 0; c < l->cols; c += VLEN) {
             vf32 sum[RUN];
-            UNROLL for (int i = 0; i < RUN; i++) sum[i] = (vf32){0};
+            UNROLLED_FOR (int i = 0; i < RUN; i++)
+                sum[i] = (vf32){0};
             for (int64_t i = 0; i < channels; i++, weights += w[0].kernel * plane_floats) {
                 int64_t first = aim(reach, l, c, i, all_channels, &r) * type_size(type);
                 for (int64_t kd = l->kd.first; kd < l->kd.end; kd++) {
@@ -188,10 +190,11 @@ typedef void line_fn(const struct line *l);
     X(TYPE_F32, OWN_CHANNEL, 5, 2)                                                                 \
     X(TYPE_F32, OWN_CHANNEL, 7, 1)                                                                 \
     COMMON_FORMS(X, TYPE_F32, OWN_CHANNEL)                                                         \
-    COMMON_FORMS(X, TYPE_F32, ONE_GROUP) COMMON_FORMS(X, TYPE_F32, PERMUTED)                       \
-        COMMON_FORMS(X, TYPE_U8, OWN_CHANNEL) COMMON_FORMS(X, TYPE_S8, OWN_CHANNEL)                \
-            COMMON_FORMS(X, TYPE_BF16, OWN_CHANNEL) X(TYPE_U8, PERMUTED, 3, 1)                     \
-                X(TYPE_U8, PERMUTED, 0, 0) X(TYPE_S8, PERMUTED, 0, 0) X(TYPE_BF16, PERMUTED, 0, 0)
+    COMMON_FORMS(X, TYPE_F32, ONE_GROUP)                                                           \
+    COMMON_FORMS(X, TYPE_F32, PERMUTED)                                                            \
+    COMMON_FORMS(X, TYPE_U8, OWN_CHANNEL) COMMON_FORMS(X, TYPE_S8, OWN_CHANNEL)                    \
+        COMMON_FORMS(X, TYPE_BF16, OWN_CHANNEL) X(TYPE_U8, PERMUTED, 3, 1)                         \
+            X(TYPE_U8, PERMUTED, 0, 0) X(TYPE_S8, PERMUTED, 0, 0) X(TYPE_BF16, PERMUTED, 0, 0)
 #define DEFINE_FORM(type, reach, taps, stride)                                                     \
     static void convolve_##type##_##reach##_##taps##_##stride(const struct line *l)                \
     {                                                                                              \

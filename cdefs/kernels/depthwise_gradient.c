@@ -10,10 +10,10 @@ INLINE void add_products(uintptr_t x, uintptr_t x_step, uintptr_t y, uintptr_t y
 {
     vf32 sum[GRADIENT_VECTORS] = {0};
     for (; count > 0; count--, x += x_step, y += y_step)
-        UNROLL for (int v = 0; v < vectors; v++) sum[v] =
-            vf32_fma(vf32_load_upto((const f32 *)x + v * VLEN, cols),
-                     vf32_load_upto((const f32 *)y + v * VLEN, cols), sum[v]);
-    UNROLL for (int v = 0; v < vectors; v++)
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            sum[v] = vf32_fma(vf32_load_upto((const f32 *)x + v * VLEN, cols),
+                              vf32_load_upto((const f32 *)y + v * VLEN, cols), sum[v]);
+    UNROLLED_FOR (int v = 0; v < vectors; v++)
         vf32_store_upto(sums + v * VLEN, vf32_load_upto(sums + v * VLEN, cols) + sum[v], cols);
 }
 

@@ -17,18 +17,20 @@ INLINE void add_rows(enum data_type type, struct product g, int64_t k, int strea
     const char *w = g.weights + k * g.weights_stride;
     for (int64_t r = 0; r < g.sums.rows; r++) {
         vf32 x[STREAMS];
-        UNROLL for (int i = 0; i < streams; i++) x[i] = vf32_splat(g.src[r * g.src_stride + k + i]);
+        UNROLLED_FOR (int i = 0; i < streams; i++)
+            x[i] = vf32_splat(g.src[r * g.src_stride + k + i]);
         float *sums = g.sums.data + r * g.sums.stride;
 #define ADD_VECTOR(count)                                                                          \
     vf32 sum = vf32_load(sums + c);                                                                \
-    UNROLL for (int i = 0; i < streams; i++) sum = vf32_fma(                                       \
-        x[i], vf32_load_as_upto(type, w + i * g.weights_stride + c * type_size(type), count),      \
-        sum);                                                                                      \
+    UNROLLED_FOR (int i = 0; i < streams; i++)                                                     \
+        sum = vf32_fma(                                                                            \
+            x[i], vf32_load_as_upto(type, w + i * g.weights_stride + c * type_size(type), count),  \
+            sum);                                                                                  \
     vf32_store(sums + c, sum)
         int64_t c = 0;
         for (; c + VLEN <= g.sums.cols; c += VLEN) {
             if (r == 0)
-                UNROLL for (int i = 0; i < streams; i++)
+                UNROLLED_FOR (int i = 0; i < streams; i++)
                     __builtin_prefetch(w + (STREAMS + i) * g.weights_stride + c * type_size(type));
             ADD_VECTOR(VLEN);
         }
@@ -52,22 +54,23 @@ INLINE void dot_columns(enum data_type type, struct product g, int64_t r, int he
 {
     const char *w[STREAMS];
     vf32 sum[2][STREAMS] = {0};
-    UNROLL for (int i = 0; i < STREAMS; i++) w[i] =
-        g.weights + min64(c + i, g.sums.cols - 1) * g.weights_stride;
+    UNROLLED_FOR (int i = 0; i < STREAMS; i++)
+        w[i] = g.weights + min64(c + i, g.sums.cols - 1) * g.weights_stride;
 #define DOT_VECTOR(count)                                                                          \
-    UNROLL for (int i = 0; i < STREAMS; i++)                                                       \
-    {                                                                                              \
+    UNROLLED_FOR (int i = 0; i < STREAMS; i++) {                                                   \
         vf32 y = vf32_load_as_upto(type, w[i] + k * type_size(type), count);                       \
-        UNROLL for (int m = 0; m < height; m++) sum[m][i] =                                        \
-            vf32_fma(vf32_load_upto(g.src + (r + m) * g.src_stride + k, count), y, sum[m][i]);     \
+        UNROLLED_FOR (int m = 0; m < height; m++)                                                  \
+            sum[m][i] =                                                                            \
+                vf32_fma(vf32_load_upto(g.src + (r + m) * g.src_stride + k, count), y, sum[m][i]); \
     }
     int64_t k = 0;
     for (; k + VLEN <= g.depth; k += VLEN)
         DOT_VECTOR(VLEN)
     if (k < g.depth)
         DOT_VECTOR(g.depth - k)
-    UNROLL for (int m = 0; m < height; m++) UNROLL for (int i = 0; i < STREAMS; i++)
-        g.sums.data[(r + m) * g.sums.stride + c + i] = vf32_sum(sum[m][i]);
+    UNROLLED_FOR (int m = 0; m < height; m++)
+        UNROLLED_FOR (int i = 0; i < STREAMS; i++)
+            g.sums.data[(r + m) * g.sums.stride + c + i] = vf32_sum(sum[m][i]);
 }
 
 INLINE void by_columns(enum data_type type, struct product g)

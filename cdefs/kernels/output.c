@@ -52,8 +52,8 @@ INLINE void merge_clamps(struct values *c, enum data_type type)
 INLINE int can_merge_clamps(const struct values *c)
 {
     vs32 tame = (vf32_abs(c->src_scale) < 0x1p40f) & (c->dst_scale > 0) & (c->dst_scale < 0x1p100f);
-    UNROLL for (int v = 0; v < 4; v++) tame &=
-        (vf32_abs(c->weights_scale[v]) < 0x1p40f) & (vf32_abs(c->bias[v]) < 0x1p100f);
+    UNROLLED_FOR (int v = 0; v < 4; v++)
+        tame &= (vf32_abs(c->weights_scale[v]) < 0x1p40f) & (vf32_abs(c->bias[v]) < 0x1p100f);
     return !vs32_any(~tame);
 }
 
@@ -86,11 +86,11 @@ INLINE void fuse_rows(enum data_type type, int integer, int whole, struct fused_
     for (; r.rows > 0; r.rows--, r.sums += r.sums_stride, r.dst += r.dst_stride) {
         if (whole && type_is_integer(type)) {
             vs32 codes[4];
-            UNROLL for (int v = 0; v < 4; v++) codes[v] =
-                vf32_round_to_s32(fuse_vector(type, integer, &r, &c, v, VLEN));
+            UNROLLED_FOR (int v = 0; v < 4; v++)
+                codes[v] = vf32_round_to_s32(fuse_vector(type, integer, &r, &c, v, VLEN));
             vs32_store_bytes(type, r.dst, codes);
         } else if (whole) {
-            UNROLL for (int v = 0; v < 4; v++)
+            UNROLLED_FOR (int v = 0; v < 4; v++)
                 vf32_store_as(type, r.dst + v * VLEN * type_size(type),
                               fuse_vector(type, integer, &r, &c, v, VLEN));
         } else {
@@ -152,8 +152,7 @@ static void fuse(const struct output *o, const struct context *ctx, const struct
             .addend_stride = operand_row_stride(e, f->addend) * size,
             .dst_stride = operand_row_stride(e, 0) * size,
         };
-        UNROLL for (int v = 0; v < 4; v++)
-        {
+        UNROLLED_FOR (int v = 0; v < 4; v++) {
             int64_t first = col + v * VLEN, count = cols - v * VLEN;
             c.weights_scale[v] = column_value(e, ctx, f->weights_scale, first, count, 1);
             c.bias[v] = column_value(e, ctx, f->bias, first, count, -0.0f);

@@ -60,13 +60,13 @@ INLINE void pack_as(enum data_type type, enum lane lane, const struct pack_param
         left = left > each ? left - each : p->run;
         for (struct strip *s = strips; s < strips + count; s++) {
             vu32 packed = {0};
-            UNROLL for (int i = 0; i < each; i++) if (i < used)
-            {
-                vs32 x = load_columns(type, lane, src + offsets[i], s);
-                packed |= ((vu32)x & UINT32_MAX >> (32 - bits)) << (i * bits);
-                if (lane_is_integer(lane))
-                    s->sums += x;
-            }
+            UNROLLED_FOR (int i = 0; i < each; i++)
+                if (i < used) {
+                    vs32 x = load_columns(type, lane, src + offsets[i], s);
+                    packed |= ((vu32)x & UINT32_MAX >> (32 - bits)) << (i * bits);
+                    if (lane_is_integer(lane))
+                        s->sums += x;
+                }
             vs32_store(s->dst + row * s->dst_stride, (vs32)packed);
         }
     }
@@ -97,8 +97,9 @@ static void pack_transposing(const struct pack_params *p, const f32 *src, const 
     struct cursor row = {{0}, 0};
     for (int64_t k = 0; k < p->depth; k += VLEN) {
         vf32 square[VLEN];
-        UNROLL for (int i = 0; i < VLEN; i++) square[i] =
-            i < s->count ? vf32_load_upto(src + s->offsets[i] + k, p->depth - k) : (vf32){0};
+        UNROLLED_FOR (int i = 0; i < VLEN; i++)
+            square[i] =
+                i < s->count ? vf32_load_upto(src + s->offsets[i] + k, p->depth - k) : (vf32){0};
         vf32_transpose(square);
         for (int i = 0; i < min64(VLEN, p->depth - k); i++, advance(&row, in_memory))
             vf32_store((f32 *)(s->dst + row.offset * s->dst_stride), square[i]);

@@ -42,8 +42,7 @@ INLINE void spread_vectors(enum data_type tap_type, int vectors, int64_t n, stru
 {
     vf32 gradient[4];
     vs32 tap[4];
-    UNROLL for (int v = 0; v < vectors; v++)
-    {
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
         int64_t lane = c + v * VLEN;
         gradient[v] = vf32_load_upto(x.from + lane, n);
         if (tap_type == TYPE_U8)
@@ -54,8 +53,7 @@ INLINE void spread_vectors(enum data_type tap_type, int vectors, int64_t n, stru
             gradient[v] /= x.divisor;
     }
     for (int64_t k = 0; k < x.count; k++)
-        UNROLL for (int v = 0; v < vectors; v++)
-        {
+        UNROLLED_FOR (int v = 0; v < vectors; v++) {
             f32 *to = x.to + k * x.step + c + v * VLEN;
             vf32 share = gradient[v];
             if (tap_type)

@@ -52,19 +52,18 @@ INLINE void reduce_vectors(int is_max, int vectors, int64_t readable, int64_t n,
 {
     vu8 largest[4], flip = k->flip;
     vu16 both[4], odd[4];
-    UNROLL for (int v = 0; v < vectors; v++) largest[v] = (vu8){0}, both[v] = odd[v] = (vu16){0};
+    UNROLLED_FOR (int v = 0; v < vectors; v++)
+        largest[v] = (vu8){0}, both[v] = odd[v] = (vu16){0};
     for (int64_t t = 0; t < run->count; t++) {
         const char *from = src + run->offsets[t];
-        UNROLL for (int v = 0; v < vectors; v++)
-        {
+        UNROLLED_FOR (int v = 0; v < vectors; v++) {
             vu8 x = vu8_load_upto(from + v * VBYTES, readable) ^ flip;
             largest[v] = vu8_max(largest[v], x);
             both[v] += (vu16)x;
             odd[v] += (vu16)x >> 8;
         }
     }
-    UNROLL for (int v = 0; v < vectors; v++)
-    {
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
         vu16 high = is_max ? (vu16)largest[v] >> 8 : odd[v];
         vu16 low = is_max ? (vu16)largest[v] & 0xff : both[v] - (odd[v] << 8);
         vu8 result;

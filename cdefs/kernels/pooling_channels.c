@@ -18,8 +18,7 @@ INLINE void reduce_vectors(enum data_type type, enum reduction how, int vectors,
 {
     vf32 acc[8];
     vs32 tap[8];
-    UNROLL for (int v = 0; v < vectors; v++)
-    {
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
         acc[v] = pool_start(how != SUM);
         tap[v] = vs32_splat(how == MAX_AND_TAP && run->count ? run->indices[0] : 0);
     }
@@ -28,14 +27,13 @@ INLINE void reduce_vectors(enum data_type type, enum reduction how, int vectors,
     /* The first tap starts the result, which spares small windows a good share of their work. */
     if (how != MAX_AND_TAP && run->count) {
         const char *from = src + run->offsets[0];
-        UNROLL for (int v = 0; v < vectors; v++) acc[v] =
-            load_taps(type, from + v * VLEN * type_size(type), n, coding);
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            acc[v] = load_taps(type, from + v * VLEN * type_size(type), n, coding);
         t = 1;
     }
     for (; t < run->count; t++) {
         const char *from = src + run->offsets[t];
-        UNROLL for (int v = 0; v < vectors; v++)
-        {
+        UNROLLED_FOR (int v = 0; v < vectors; v++) {
             vf32 x = load_taps(type, from + v * VLEN * type_size(type), n, coding);
             if (how == MAX_AND_TAP) {
                 vs32 wins = (x > acc[v]) | (x != x);
@@ -48,11 +46,12 @@ INLINE void reduce_vectors(enum data_type type, enum reduction how, int vectors,
     }
     /* A power of two has an exact inverse. */
     if (how == SUM && (float_bits(run->divisor) & 0x7fffff))
-        UNROLL for (int v = 0; v < vectors; v++) acc[v] /= run->divisor;
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            acc[v] /= run->divisor;
     else if (how == SUM)
-        UNROLL for (int v = 0; v < vectors; v++) acc[v] *= run->inverse;
-    UNROLL for (int v = 0; v < vectors; v++)
-    {
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            acc[v] *= run->inverse;
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
         vf32 x = acc[v];
         int64_t lane = c + v * VLEN;
         vf32_store_upto(to.values + lane, type_is_integer(type) ? x * coding->size : x, n);

@@ -8,11 +8,14 @@ INLINE void reduce_down(enum data_type type, int is_max, int vectors, int64_t n,
 {
     vf32 acc[4];
     int64_t step = VLEN * type_size(type);
-    UNROLL for (int v = 0; v < vectors; v++) acc[v] = load_taps(type, src + v * step, n, coding);
+    UNROLLED_FOR (int v = 0; v < vectors; v++)
+        acc[v] = load_taps(type, src + v * step, n, coding);
     for (int64_t t = 1; t < count; t++)
-        UNROLL for (int v = 0; v < vectors; v++) acc[v] =
-            pool_step(is_max, acc[v], load_taps(type, src + offsets[t] + v * step, n, coding));
-    UNROLL for (int v = 0; v < vectors; v++) vf32_store_upto(line + v * VLEN, acc[v], n);
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            acc[v] =
+                pool_step(is_max, acc[v], load_taps(type, src + offsets[t] + v * step, n, coding));
+    UNROLLED_FOR (int v = 0; v < vectors; v++)
+        vf32_store_upto(line + v * VLEN, acc[v], n);
 }
 
 INLINE void reduce_line(enum data_type type, int is_max, const char *src, int64_t width,

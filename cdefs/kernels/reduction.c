@@ -34,8 +34,8 @@ INLINE float join_lanes(int fold, vf32 x)
         return vf32_sum(x);
     if (fold != REDUCE_MUL)
         return vs32_any(x != x) ? NAN : fold == REDUCE_MAX ? vf32_largest(x) : -vf32_largest(-x);
-    UNROLL for (int step = VLEN / 2; step; step /= 2) x =
-        join(fold, x, vf32_permute(x, vs32_iota() ^ step));
+    UNROLLED_FOR (int step = VLEN / 2; step; step /= 2)
+        x = join(fold, x, vf32_permute(x, vs32_iota() ^ step));
     return x[0];
 }
 

@@ -63,18 +63,20 @@ INLINE void blend_vectors(int vectors, int64_t n, const f32 *src, const struct n
                           f32 *out)
 {
     vf32 acc[8];
-    UNROLL for (int v = 0; v < vectors; v++) acc[v] = vf32_splat(-0.0f);
+    UNROLLED_FOR (int v = 0; v < vectors; v++)
+        acc[v] = vf32_splat(-0.0f);
     for (int64_t z = 0; z < a[0].count; z++)
         for (int64_t y = 0; y < a[1].count; y++) {
             const f32 *from = src + z * a[0].step + y * a[1].step;
             float row_weight = a[0].weights[z * a[0].pitch] * a[1].weights[y * a[1].pitch];
             for (int64_t x = 0; x < a[2].count; x++, from += a[2].step) {
                 vf32 weight = vf32_splat(row_weight * a[2].weights[x * a[2].pitch]);
-                UNROLL for (int v = 0; v < vectors; v++) acc[v] =
-                    vf32_fma(vf32_load_upto(from + v * VLEN, n), weight, acc[v]);
+                UNROLLED_FOR (int v = 0; v < vectors; v++)
+                    acc[v] = vf32_fma(vf32_load_upto(from + v * VLEN, n), weight, acc[v]);
             }
         }
-    UNROLL for (int v = 0; v < vectors; v++) vf32_store_upto(out + v * VLEN, acc[v], n);
+    UNROLLED_FOR (int v = 0; v < vectors; v++)
+        vf32_store_upto(out + v * VLEN, acc[v], n);
 }
 
 INLINE void blend(int64_t count, const f32 *src, const struct neighbours a[3], f32 *out)

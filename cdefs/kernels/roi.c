@@ -17,7 +17,7 @@ INLINE vf32 blend(vf32 a, vf32 b, float weight)
     return weight > 0 ? vf32_fma(b, vf32_splat(weight), a * (1 - weight)) : a;
 }
 
-#define EACH_VECTOR(v) UNROLL for (int v = 0; v < vectors; v++)
+#define EACH_VECTOR(v) UNROLLED_FOR (int v = 0; v < vectors; v++)
 #define LOAD(from) vf32_load_upto((from) + v * VLEN, n)
 
 /* `vectors` whole vectors, or one with `n` lanes in use. The bin is not empty. */

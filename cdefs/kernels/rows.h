@@ -47,8 +47,7 @@ enum { CHAINS = 4 };
     do {                                                                                           \
         int64_t done = (first);                                                                    \
         for (; done + CHAINS * VLEN <= (end); done += CHAINS * VLEN)                               \
-            UNROLL for (int chain = 0; chain < CHAINS; chain++)                                    \
-            {                                                                                      \
+            UNROLLED_FOR (int chain = 0; chain < CHAINS; chain++) {                                \
                 const int64_t i = done + chain * VLEN, n = VLEN;                                   \
                 __VA_ARGS__;                                                                       \
             }                                                                                      \

@@ -25,14 +25,12 @@ INLINE void accumulate(lanes sum[TILE_M][TILE_V], const uintptr_t *a, int64_t of
                        int M, int V)
 {
     lanes b[TILE_V];
-    UNROLL for (int v = 0; v < V; v++)
-    {
+    UNROLLED_FOR (int v = 0; v < V; v++) {
         lanes loaded = (lanes)vs32_load(w + v * sizeof(lanes));
         PIN_VECTOR(loaded);
         b[v] = loaded;
     }
-    UNROLL for (int m = 0; m < M; m++)
-    {
+    UNROLLED_FOR (int m = 0; m < M; m++) {
         lanes x = SPLAT((const void *)(a[m] + (uintptr_t)offset));
 #if defined(INTEGER) && defined(ACCUMULATE_DOT_PAIR)
         if (V == 2) {
@@ -40,8 +38,7 @@ INLINE void accumulate(lanes sum[TILE_M][TILE_V], const uintptr_t *a, int64_t of
             continue;
         }
 #endif
-        UNROLL for (int v = 0; v < V; v++)
-        {
+        UNROLLED_FOR (int v = 0; v < V; v++) {
             lanes next = sum[m][v];
             DOT(next, x, b[v]);
             PIN_VECTOR(next);
@@ -53,35 +50,42 @@ INLINE void accumulate(lanes sum[TILE_M][TILE_V], const uintptr_t *a, int64_t of
 INLINE void prefetch_rows(const void *data, int64_t stride, int64_t row, int M, int V)
 {
     const char *line = (const char *)data + row * stride * 4;
-    UNROLL for (int m = 0; m < M; m++, line += stride * 4)
-        UNROLL for (int byte = 0; byte < V * VLEN * 4; byte += 64) __builtin_prefetch(line + byte);
+    UNROLLED_FOR (int m = 0; m < M; m++, line += stride * 4)
+        UNROLLED_FOR (int byte = 0; byte < V * VLEN * 4; byte += 64)
+            __builtin_prefetch(line + byte);
 }
 
 INLINE void finish(lanes sum[TILE_M][TILE_V], const struct tile *t, int64_t row, int M, int V)
 {
-    UNROLL for (int i = 0; i < 3; i++) if (t->adds[i].data)
-    {
-        int64_t stride = t->adds[i].stride;
-        const s32 *add = (const s32 *)t->adds[i].data + row * stride;
-        UNROLL for (int m = 0; m < M; m++, add += stride) UNROLL for (int v = 0; v < V; v++)
-            sum[m][v] = ADD(sum[m][v], (lanes)vs32_load(add + v * VLEN));
-    }
+    UNROLLED_FOR (int i = 0; i < 3; i++)
+        if (t->adds[i].data) {
+            int64_t stride = t->adds[i].stride;
+            const s32 *add = (const s32 *)t->adds[i].data + row * stride;
+            UNROLLED_FOR (int m = 0; m < M; m++, add += stride)
+                UNROLLED_FOR (int v = 0; v < V; v++)
+                    sum[m][v] = ADD(sum[m][v], (lanes)vs32_load(add + v * VLEN));
+        }
     if (t->has_clamp) {
-        UNROLL for (int m = 0; m < M; m++) UNROLL for (int v = 0; v < V; v++) sum[m][v] =
-            AT_LEAST(sum[m][v], t->low);
+        UNROLLED_FOR (int m = 0; m < M; m++)
+            UNROLLED_FOR (int v = 0; v < V; v++)
+                sum[m][v] = AT_LEAST(sum[m][v], t->low);
         if (t->high < INFINITY)
-            UNROLL for (int m = 0; m < M; m++) UNROLL for (int v = 0; v < V; v++) sum[m][v] =
-                AT_MOST(sum[m][v], t->high);
+            UNROLLED_FOR (int m = 0; m < M; m++)
+                UNROLLED_FOR (int v = 0; v < V; v++)
+                    sum[m][v] = AT_MOST(sum[m][v], t->high);
     }
     int64_t stride = t->out_stride;
     s32 *out = (s32 *)t->out + row * stride;
-    UNROLL for (int m = 0; m < M; m++, out += stride) UNROLL for (int v = 0; v < V; v++)
-        vs32_store(out + v * VLEN, (vs32)sum[m][v]);
+    UNROLLED_FOR (int m = 0; m < M; m++, out += stride)
+        UNROLLED_FOR (int v = 0; v < V; v++)
+            vs32_store(out + v * VLEN, (vs32)sum[m][v]);
 }
 
 INLINE int all_equal(const volatile uintptr_t *a, uintptr_t value, int M)
 {
-    UNROLL for (int m = 0; m < M; m++) if (a[m] != value) return 0;
+    UNROLLED_FOR (int m = 0; m < M; m++)
+        if (a[m] != value)
+            return 0;
     return 1;
 }
 
@@ -91,8 +95,9 @@ INLINE void run_strip(const struct tile *t, struct strip *s, int M, int V)
     uintptr_t prefetch = s->prefetch;
     for (int64_t end = s->row + s->tiles * M; s->row < end; s->row += M) {
         lanes sum[TILE_M][TILE_V];
-        UNROLL for (int m = 0; m < M; m++) UNROLL for (int v = 0; v < V; v++) sum[m][v] =
-            (lanes){0};
+        UNROLLED_FOR (int m = 0; m < M; m++)
+            UNROLLED_FOR (int v = 0; v < V; v++)
+                sum[m][v] = (lanes){0};
         prefetch_rows(t->out, t->out_stride, s->row, M, V);
         if (t->adds[2].data && t->adds[2].data != t->out)
             prefetch_rows(t->adds[2].data, t->adds[2].stride, s->row, M, V);
@@ -101,7 +106,8 @@ INLINE void run_strip(const struct tile *t, struct strip *s, int M, int V)
         const uintptr_t *rows = t->rows + s->row;
         for (int64_t tap = 0; tap < t->taps; tap++, rows += t->tap_stride) {
             uintptr_t a[TILE_M];
-            UNROLL for (int m = 0; m < M; m++) a[m] = rows[m];
+            UNROLLED_FOR (int m = 0; m < M; m++)
+                a[m] = rows[m];
             const char *w_end = w + t->depth * k_bytes;
             if (__builtin_expect(a[0] == t->zeros, 0) && all_equal(rows, t->zeros, M)) {
                 w = w_end;
@@ -115,10 +121,9 @@ INLINE void run_strip(const struct tile *t, struct strip *s, int M, int V)
                 OPAQUE(offset);
             }
             for (; w != w_end; w += K_UNROLL * k_bytes, prefetch += (uintptr_t)s->prefetch_step) {
-                UNROLL for (int i = 0; i < PREFETCHES; i++)
+                UNROLLED_FOR (int i = 0; i < PREFETCHES; i++)
                     __builtin_prefetch((const void *)(prefetch + 64u * (unsigned)i), 0, 2);
-                UNROLL for (int k = 0; k < K_UNROLL; k++)
-                {
+                UNROLLED_FOR (int k = 0; k < K_UNROLL; k++) {
                     accumulate(sum, a, offset, w + k * k_bytes, M, V);
                     offset += step;
                     if (!__builtin_constant_p(step) || k == K_UNROLL - 1)

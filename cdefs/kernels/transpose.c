@@ -7,27 +7,27 @@ INLINE void transpose_block(int64_t size, struct tile t, int64_t i, int64_t j, i
 {
     const int n = 16 / (int)size;
     vu8 x[16], y[16];
-    UNROLL for (int k = 0; k < n; k++)
-    {
+    UNROLLED_FOR (int k = 0; k < n; k++) {
         const char *segments[SEGMENTS];
-        UNROLL for (int s = 0; s < SEGMENTS; s++) segments[s] = t.from[i + s * n + k] + j * size;
+        UNROLLED_FOR (int s = 0; s < SEGMENTS; s++)
+            segments[s] = t.from[i + s * n + k] + j * size;
         x[k] = vu8_load_segments(segments);
     }
     /* Neighbouring rows first, with the zipped units doubling, so the first rounds stay local. */
-    UNROLL for (int round = 0; round < 4; round++)
-    {
+    UNROLLED_FOR (int round = 0; round < 4; round++) {
         int half = 1 << round;
         if (half >= n)
             break;
-        UNROLL for (int k = 0; k < n / 2; k++)
-        {
+        UNROLLED_FOR (int k = 0; k < n / 2; k++) {
             int group = k / half * 2 * half, a = group + k % half;
             y[group + k % half * 2] = vu8_zip(x[a], x[a + half], (int)size * half, 0);
             y[group + k % half * 2 + 1] = vu8_zip(x[a], x[a + half], (int)size * half, 1);
         }
-        UNROLL for (int k = 0; k < n; k++) x[k] = y[k];
+        UNROLLED_FOR (int k = 0; k < n; k++)
+            x[k] = y[k];
     }
-    UNROLL for (int k = 0; k < n; k++) vu8_store_upto(t.to[j + k] + i * size, x[k], bytes);
+    UNROLLED_FOR (int k = 0; k < n; k++)
+        vu8_store_upto(t.to[j + k] + i * size, x[k], bytes);
 }
 
 /* The last block on each axis moves back to overlap its neighbour. */

@@ -11,8 +11,8 @@ INLINE void weave_as(int planes, int src_is_woven, const char *shuffles, char *w
         char *segments[SEGMENTS];
         vu8 in[MAX_PLANES];
 #define LIST_SEGMENTS(piece)                                                                       \
-    UNROLL for (int s = 0; s < SEGMENTS; s++) segments[s] =                                        \
-        woven + (x + 16 * s) * planes + 16 * piece
+    UNROLLED_FOR (int s = 0; s < SEGMENTS; s++)                                                    \
+    segments[s] = woven + (x + 16 * s) * planes + 16 * piece
 #define UNROLL_FEW _Pragma("GCC unroll 4")
         UNROLL_FEW for (int j = 0; j < planes; j++)
         {

@@ -16,8 +16,9 @@ INLINE void pack_as(enum data_type type, const struct pixels *px, int64_t cols, 
     for (int64_t i = 0; i < px->count; i++) {
         const char *src = (const char *)px->addresses[i];
         for (int64_t c = 0; c < whole; c += TILE_N)
-            UNROLL for (int v = 0; v < TILE_N; v += VLEN) vf32_store(
-                panels + c * px->count + i * TILE_N + v, vf32_load_as(type, src + (c + v) * size));
+            UNROLLED_FOR (int v = 0; v < TILE_N; v += VLEN)
+                vf32_store(panels + c * px->count + i * TILE_N + v,
+                           vf32_load_as(type, src + (c + v) * size));
         for (int64_t c = whole; c < cols; c += VLEN)
             vf32_store(panels + whole * px->count + i * last_width + c - whole,
                        vf32_load_as_upto(type, src + c * size, cols - c));

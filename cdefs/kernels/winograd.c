@@ -33,8 +33,8 @@ struct patch {
 INLINE unsigned inside_mask(int m, int64_t first, const struct window *w)
 {
     unsigned mask = 0;
-    UNROLL for (int i = 0; i < m + 2; i++) mask |=
-        (unsigned)((uint64_t)(first + i * w->dilation) < (uint64_t)w->input) << i;
+    UNROLLED_FOR (int i = 0; i < m + 2; i++)
+        mask |= (unsigned)((uint64_t)(first + i * w->dilation) < (uint64_t)w->input) << i;
     return mask;
 }
 
@@ -42,20 +42,21 @@ INLINE void transform_patch(int m, int whole, struct patch patch, int64_t count,
                             int64_t point_stride)
 {
     vf32 lines[6][6];
-    UNROLL for (int y = 0; y < m + 2; y++, patch.corner += patch.y_step)
-    {
-        UNROLL for (int x = 0; x < m + 2; x++) lines[y][x] =
-            whole || (patch.y_mask >> y & patch.x_mask >> x & 1)
-                ? vf32_load_upto((const f32 *)(patch.corner + (uintptr_t)x * patch.x_step), count)
-                : (vf32){0};
+    UNROLLED_FOR (int y = 0; y < m + 2; y++, patch.corner += patch.y_step) {
+        UNROLLED_FOR (int x = 0; x < m + 2; x++)
+            lines[y][x] =
+                whole || (patch.y_mask >> y & patch.x_mask >> x & 1)
+                    ? vf32_load_upto((const f32 *)(patch.corner + (uintptr_t)x * patch.x_step),
+                                     count)
+                    : (vf32){0};
         transform_inputs(m, lines[y]);
     }
-    UNROLL for (int x = 0; x < m + 2; x++)
-    {
+    UNROLLED_FOR (int x = 0; x < m + 2; x++) {
         vf32 column[6];
-        UNROLL for (int y = 0; y < m + 2; y++) column[y] = lines[y][x];
+        UNROLLED_FOR (int y = 0; y < m + 2; y++)
+            column[y] = lines[y][x];
         transform_inputs(m, column);
-        UNROLL for (int y = 0; y < m + 2; y++)
+        UNROLLED_FOR (int y = 0; y < m + 2; y++)
             vf32_store(dst + (y * (m + 2) + x) * point_stride, column[y]);
     }
 }
@@ -65,10 +66,8 @@ INLINE void transform_integer_patch(enum data_type type, struct patch patch, int
                                     int16_t zero_point, float *dst, int64_t point_stride)
 {
     vs16 lines[4][4];
-    UNROLL for (int y = 0; y < 4; y++, patch.corner += patch.y_step)
-    {
-        UNROLL for (int x = 0; x < 4; x++)
-        {
+    UNROLLED_FOR (int y = 0; y < 4; y++, patch.corner += patch.y_step) {
+        UNROLLED_FOR (int x = 0; x < 4; x++) {
             const void *codes = (const void *)(patch.corner + (uintptr_t)x * patch.x_step);
             vs32 staged = {0};
             lines[y][x] = (vs16){0};
@@ -80,11 +79,10 @@ INLINE void transform_integer_patch(enum data_type type, struct patch patch, int
         }
         TRANSFORM_INPUTS_2(lines[y]);
     }
-    UNROLL for (int x = 0; x < 4; x++)
-    {
+    UNROLLED_FOR (int x = 0; x < 4; x++) {
         vs16 column[4] = {lines[0][x], lines[1][x], lines[2][x], lines[3][x]};
         TRANSFORM_INPUTS_2(column);
-        UNROLL for (int y = 0; y < 4; y++)
+        UNROLLED_FOR (int y = 0; y < 4; y++)
             vs32_store(dst + (y * 4 + x) * point_stride, (vs32)column[y]);
     }
 }
@@ -165,15 +163,14 @@ KERNEL(winograd_inputs, winograd_params)
 INLINE void transform_tile(int m, const float *products, int64_t point_stride, vf32 outputs[4][6])
 {
     vf32 columns[6][6];
-    UNROLL for (int x = 0; x < m + 2; x++)
-    {
-        UNROLL for (int y = 0; y < m + 2; y++) columns[x][y] =
-            vf32_load(products + (y * (m + 2) + x) * point_stride);
+    UNROLLED_FOR (int x = 0; x < m + 2; x++) {
+        UNROLLED_FOR (int y = 0; y < m + 2; y++)
+            columns[x][y] = vf32_load(products + (y * (m + 2) + x) * point_stride);
         transform_products(m, columns[x]);
     }
-    UNROLL for (int y = 0; y < m; y++)
-    {
-        UNROLL for (int x = 0; x < m + 2; x++) outputs[y][x] = columns[x][y];
+    UNROLLED_FOR (int y = 0; y < m; y++) {
+        UNROLLED_FOR (int x = 0; x < m + 2; x++)
+            outputs[y][x] = columns[x][y];
         transform_products(m, outputs[y]);
     }
 }
@@ -191,29 +188,27 @@ INLINE void store_fused(int m, int whole, const struct tile *to, struct spread a
     vf32 low = vf32_splat(to->low), high = vf32_splat(to->high);
     f32 *out = (f32 *)to->out + col;
     int64_t out_stride = to->out_stride, addend_stride = to->adds[2].stride;
-    UNROLL for (int y = 0; y < m; y++)
-        UNROLL for (int x = 0; x < m; x++) if (whole || (y < at.height && x < at.width))
-    {
-        int64_t row = at.first + y * at.y_step + x * at.x_step;
-        vf32 value = outputs[y][x] + add;
-        if (!whole && addend)
-            value += vf32_load(addend + row * addend_stride + col);
-        vf32_store(out + row * out_stride, vf32_clamp(value, low, high));
-    }
+    UNROLLED_FOR (int y = 0; y < m; y++)
+        UNROLLED_FOR (int x = 0; x < m; x++)
+            if (whole || (y < at.height && x < at.width)) {
+                int64_t row = at.first + y * at.y_step + x * at.x_step;
+                vf32 value = outputs[y][x] + add;
+                if (!whole && addend)
+                    value += vf32_load(addend + row * addend_stride + col);
+                vf32_store(out + row * out_stride, vf32_clamp(value, low, high));
+            }
 }
 
 /* The products of four times the weights, which wrap harmlessly. */
 INLINE void transform_integer_tile(const float *products, int64_t point_stride, vf32 outputs[4][6])
 {
     vu32 columns[4][4];
-    UNROLL for (int x = 0; x < 4; x++)
-    {
-        UNROLL for (int y = 0; y < 4; y++) columns[x][y] =
-            (vu32)vs32_load(products + (y * 4 + x) * point_stride);
+    UNROLLED_FOR (int x = 0; x < 4; x++) {
+        UNROLLED_FOR (int y = 0; y < 4; y++)
+            columns[x][y] = (vu32)vs32_load(products + (y * 4 + x) * point_stride);
         TRANSFORM_PRODUCTS_2(columns[x]);
     }
-    UNROLL for (int y = 0; y < 2; y++)
-    {
+    UNROLLED_FOR (int y = 0; y < 2; y++) {
         vu32 line[4] = {columns[0][y], columns[1][y], columns[2][y], columns[3][y]};
         TRANSFORM_PRODUCTS_2(line);
         outputs[y][0] = (vf32)((vs32)line[0] >> 2);
@@ -266,8 +261,9 @@ INLINE void store_by_epilogue(int m, const struct winograd_params *p, const stru
                 transform_integer_tile(b.data + c, point_stride, outputs);
             else
                 transform_tile(m, b.data + c, point_stride, outputs);
-            UNROLL for (int i = 0; i < m * m; i++) vf32_store(
-                lines + (i / m * LINE_PIXELS + i % m) * b.stride + c, outputs[i / m][i % m]);
+            UNROLLED_FOR (int i = 0; i < m * m; i++)
+                vf32_store(lines + (i / m * LINE_PIXELS + i % m) * b.stride + c,
+                           outputs[i / m][i % m]);
         }
     }
     finish_lines(p, ctx, held, b);

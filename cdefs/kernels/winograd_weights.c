@@ -9,20 +9,20 @@ INLINE void transform_filter(int m, const struct winograd_weights_params *p, con
     const int64_t *strides = p->strides;
     _Alignas(vf32) float taps[9][VLEN] = {0};
     for (int64_t c = 0; c < cols; c++)
-        UNROLL for (int i = 0; i < 9; i++)
-        {
+        UNROLLED_FOR (int i = 0; i < 9; i++) {
             int64_t offset = first + c * strides[0] + i / 3 * strides[3] + i % 3 * strides[4];
             taps[i][c] = p->type == TYPE_F32 ? ((const f32 *)src)[offset]
                                              : (float)load_scalar(p->type, src, offset);
         }
     vf32 columns[3][6];
-    UNROLL for (int x = 0; x < 3; x++)
-    {
-        UNROLL for (int y = 0; y < 3; y++) columns[x][y] = vf32_load(taps[3 * y + x]);
+    UNROLLED_FOR (int x = 0; x < 3; x++) {
+        UNROLLED_FOR (int y = 0; y < 3; y++)
+            columns[x][y] = vf32_load(taps[3 * y + x]);
         transform_taps(m, columns[x]);
     }
     for (int y = 0; y < m + 2; y++) {
-        UNROLL for (int x = 0; x < 3; x++) points[y][x] = columns[x][y];
+        UNROLLED_FOR (int x = 0; x < 3; x++)
+            points[y][x] = columns[x][y];
         transform_taps(m, points[y]);
     }
 }

@@ -75,8 +75,7 @@ INLINE vf32 vf32_permute(vf32 x, vs32 index)
 INLINE void vf32_transpose(vf32 rows[VLEN])
 {
     vf32 quads[8];
-    UNROLL for (int i = 0; i < 8; i += 4)
-    {
+    UNROLLED_FOR (int i = 0; i < 8; i += 4) {
         vf32 a = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
         vf32 b = _mm256_unpacklo_ps(rows[i + 2], rows[i + 3]);
         vf32 c = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
@@ -86,8 +85,7 @@ INLINE void vf32_transpose(vf32 rows[VLEN])
         quads[i + 2] = _mm256_shuffle_ps(c, d, 0x44);
         quads[i + 3] = _mm256_shuffle_ps(c, d, 0xee);
     }
-    UNROLL for (int i = 0; i < 4; i++)
-    {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         rows[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
         rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
     }

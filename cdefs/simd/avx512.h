@@ -74,8 +74,7 @@ INLINE vf32 vf32_permute(vf32 x, vs32 index)
 INLINE void vf32_transpose(vf32 rows[VLEN])
 {
     vf32 quads[16];
-    UNROLL for (int i = 0; i < 16; i += 4)
-    {
+    UNROLLED_FOR (int i = 0; i < 16; i += 4) {
         vf32 a = _mm512_unpacklo_ps(rows[i], rows[i + 1]);
         vf32 b = _mm512_unpacklo_ps(rows[i + 2], rows[i + 3]);
         vf32 c = _mm512_unpackhi_ps(rows[i], rows[i + 1]);
@@ -85,8 +84,7 @@ INLINE void vf32_transpose(vf32 rows[VLEN])
         quads[i + 2] = _mm512_shuffle_ps(c, d, 0x44);
         quads[i + 3] = _mm512_shuffle_ps(c, d, 0xee);
     }
-    UNROLL for (int i = 0; i < 4; i++)
-    {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         vf32 a = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0x88);
         vf32 b = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0x88);
         vf32 c = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0xdd);

@@ -13,7 +13,8 @@
 INLINE vf32 horner(vf32 x, const float *coefficients, int count)
 {
     vf32 sum = vf32_splat(coefficients[count - 1]);
-    UNROLL for (int i = count - 2; i >= 0; i--) sum = vf32_fma(sum, x, vf32_splat(coefficients[i]));
+    UNROLLED_FOR (int i = count - 2; i >= 0; i--)
+        sum = vf32_fma(sum, x, vf32_splat(coefficients[i]));
     return sum;
 }
 
@@ -23,7 +24,7 @@ INLINE vf32 horner(vf32 x, const float *coefficients, int count)
 
 /* The most vectors that one call of exp2_of_products takes. */
 enum { EXP_BATCH = 4 };
-#define FOR_BATCH UNROLL for (int v = 0; v < count; v++)
+#define FOR_BATCH UNROLLED_FOR (int v = 0; v < count; v++)
 
 /* Replaces each x by 2^(x * factor), for a product from -127.4 to 127; by 0 below -126.5. The
  * vectors advance in step, because one alone is a longer chain than a core can look past. */
@@ -35,7 +36,8 @@ INLINE void exp2_of_products(vf32 *x, int count, float factor)
     FOR_BATCH rounded[v] = vf32_fma(x[v], vf32_splat(factor), vf32_splat(EXPONENT_ROUNDER));
     FOR_BATCH r[v] = vf32_fma(x[v], vf32_splat(factor), EXPONENT_ROUNDER - rounded[v]);
     FOR_BATCH x[v] = vf32_splat(terms[5]);
-    UNROLL for (int i = 4; i >= 0; i--) FOR_BATCH x[v] = vf32_fma(x[v], r[v], vf32_splat(terms[i]));
+    UNROLLED_FOR (int i = 4; i >= 0; i--)
+        FOR_BATCH x[v] = vf32_fma(x[v], r[v], vf32_splat(terms[i]));
     FOR_BATCH x[v] *= (vf32)((vu32)rounded[v] << 23);
 }
 

@@ -9,7 +9,7 @@
 #define INT8_SOURCE TYPE_NONE
 #include "types.h"
 
-#define FOR_LANES UNROLL for (int i = 0; i < VLEN; i++)
+#define FOR_LANES UNROLLED_FOR (int i = 0; i < VLEN; i++)
 
 INLINE vf32 vf32_splat(float x)
 {
@@ -181,7 +181,8 @@ INLINE vu8 vu8_zip(vu8 a, vu8 b, int size, int upper)
 INLINE vu8 vu8_shuffle(vu8 x, const char index[16])
 {
     vu8 picks = (vu8)vs32_load(index), y;
-    UNROLL for (int i = 0; i < 16; i++) y[i] = x[picks[i] & 15];
+    UNROLLED_FOR (int i = 0; i < 16; i++)
+        y[i] = x[picks[i] & 15];
     return y & (vu8)(picks < 16);
 }
 
@@ -189,7 +190,8 @@ INLINE vu8 vu8_shuffle(vu8 x, const char index[16])
 INLINE vu8 vu8_narrow(const vs32 x[4], __attribute__((unused)) int is_signed)
 {
     vu8 y;
-    UNROLL for (int i = 0; i < 16; i++) y[i] = (u8)x[i / 4][i % 4];
+    UNROLLED_FOR (int i = 0; i < 16; i++)
+        y[i] = (u8)x[i / 4][i % 4];
     return y;
 }
 

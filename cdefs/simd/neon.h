@@ -91,7 +91,9 @@ INLINE vf32 vf32_load_first(const f32 *p, int n)
 
 INLINE void vf32_store_first(f32 *p, vf32 x, int n)
 {
-    UNROLL for (int i = 0; i < VLEN; i++) if (i < n) p[i] = x[i];
+    UNROLLED_FOR (int i = 0; i < VLEN; i++)
+        if (i < n)
+            p[i] = x[i];
 }
 
 INLINE uint8x8_t load_four_bytes(const void *p)

@@ -88,8 +88,7 @@ INLINE void vu8_store_upto(void *p, vu8 x, int64_t n)
 #ifndef vs32_store_bytes
 INLINE void vs32_store_bytes(enum data_type type, void *p, const vs32 x[4])
 {
-    UNROLL for (int i = 0; i < 4; i++)
-    {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         if (type == TYPE_U8)
             vs32_store_u8((u8 *)p + i * VLEN, x[i]);
         else

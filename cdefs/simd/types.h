@@ -72,9 +72,9 @@ INLINE vs32 vs32_splat(int32_t x)
 /* memcpy for fewer bytes than a vector holds, with no call. */
 INLINE void copy_short(void *to, const void *from, int64_t bytes)
 {
-    UNROLL for (int64_t size = 2 * VLEN; size > 0; size /= 2) if (bytes & size)
-    {
-        int64_t done = bytes & ~(2 * size - 1) & (4 * VLEN - 1);
-        memcpy((char *)to + done, (const char *)from + done, (size_t)size);
-    }
+    UNROLLED_FOR (int64_t size = 2 * VLEN; size > 0; size /= 2)
+        if (bytes & size) {
+            int64_t done = bytes & ~(2 * size - 1) & (4 * VLEN - 1);
+            memcpy((char *)to + done, (const char *)from + done, (size_t)size);
+        }
 }
