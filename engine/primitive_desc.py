@@ -171,7 +171,7 @@ class PrimitiveDesc:
         if hint is None:
             return self._desc.problem(self._attr, None)
         if type(hint.desc) is not type(self._desc):
-            raise InvalidArgumentsError(f"hint is {hint}, but it must be a {self._desc.kind}")
+            raise InvalidArgumentsError(f"hint is {hint}, but its kind must be {self._desc.kind}")
         try:
             forward = copy(hint._choice().candidate.impl.problem)
         except Error as error:
@@ -180,7 +180,7 @@ class PrimitiveDesc:
         return self._desc.problem(self._attr, forward)
 
     def _choose(self, problem: Problem) -> _Outcome:
-        kinds = self._desc.implementations
+        kinds = problem.implementations or self._desc.implementations
         likely = [] if self._impl else [kind for kind in kinds if kind.is_likely(problem)]
         for tried in (likely, kinds):
             for choice in self._choices(problem, tried, []):
@@ -194,7 +194,8 @@ class PrimitiveDesc:
         declined: list[tuple[str, str]] = []
         if outcome.problem is None:
             return [], declined
-        choices = list(self._choices(outcome.problem, self._desc.implementations, declined))
+        kinds = outcome.problem.implementations or self._desc.implementations
+        choices = list(self._choices(outcome.problem, kinds, declined))
         if chosen := outcome.choice:
             kind = type(chosen.candidate.impl)
             choices = [chosen, *(c for c in choices if type(c.candidate.impl) is not kind)]

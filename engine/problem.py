@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from math import prod
+from typing import Any
 
 from primdnn.cdefs import lib
 from primdnn.engine import values
@@ -30,6 +31,8 @@ class Problem:
 
     # Whether an output that is in place may differ from its input in dims and layout.
     reshapes = False
+    # Those to try in place of the descriptor's, for a problem that is made of others.
+    implementations: tuple[type[Any], ...] = ()
 
     def __init__(
         self,

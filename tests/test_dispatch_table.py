@@ -68,7 +68,9 @@ def dispatch(engine):
                 pd = dnn.PrimitiveDesc(engine, desc, hint=hint)
                 hint = hint or (pd if pd.init() == "success" else None)
                 # Where `backward` writes only diff_src, it is another name for `backward_data`.
-                if pd.init() == "success" and (direction != "backward" or "diff_scale" in pd.args):
+                if pd.init() == "success" and (
+                    direction != "backward" or {"diff_scale", "diff_weights"} & {*pd.args}
+                ):
                     by_type = found.setdefault(descriptor, {}).setdefault(direction, {})
                     names = {each.impl_name.partition(":")[0] for each in pd.implementations()}
                     by_type.setdefault(dtype, set()).update(names)

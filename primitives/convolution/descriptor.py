@@ -15,6 +15,7 @@ from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
 from primdnn.engine.memory_desc import MemoryDesc
 from primdnn.engine.problem import Problem, check_dims, output_desc
 from primdnn.primitives.convolution.problem import ConvolutionProblem
+from primdnn.primitives.product.every_gradient import EveryGradientProblem
 from primdnn.primitives.product.problem import result_type
 from primdnn.primitives.window import (
     Padding,
@@ -68,6 +69,8 @@ class _WindowedDesc(Descriptor):
 
     def _problem(self, attr: Attr, windows: tuple[Window, ...], *, transposed: bool) -> Problem:
         weights, prop_kind = self.weights.dims, PropKind(self.prop_kind)
+        if prop_kind is PropKind.BACKWARD:
+            return EveryGradientProblem(self, attr)
         channels = weights[1] * self.groups if transposed else weights[0]
         dims = (self.src.dims[0], channels, *[w.input if transposed else w.output for w in windows])
         if self.bias is not None:

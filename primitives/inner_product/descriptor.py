@@ -14,6 +14,7 @@ from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, shown
 from primdnn.engine.memory_desc import MemoryDesc
 from primdnn.engine.problem import Problem, check_dims, output_desc
+from primdnn.primitives.product.every_gradient import EveryGradientProblem
 from primdnn.primitives.product.matrices import Shape
 from primdnn.primitives.product.problem import ProductProblem, result_type
 
@@ -37,6 +38,8 @@ class InnerProductDesc(Descriptor):
 
     def problem(self, attr: Attr, hint: Problem | None) -> Problem:
         """Checks the problem as a whole."""
+        if self.prop_kind is PropKind.BACKWARD:
+            return EveryGradientProblem(self, attr)
         return InnerProductProblem(self, attr)
 
 

@@ -41,11 +41,6 @@ class ProductProblem(Problem):
     ) -> None:
         self.source = "src" if prop_kind.is_forward else "diff_dst"
         self.is_weights_gradient = prop_kind is PropKind.BACKWARD_WEIGHTS
-        if prop_kind is PropKind.BACKWARD:
-            raise UnimplementedError(
-                "prop_kind is 'backward', but this primitive's gradients come from two problems, "
-                "backward_data and backward_weights"
-            )
         if self.is_weights_gradient:
             outputs = {"diff_weights": weights, "diff_bias": bias}
             super().__init__(attr, {"src": src, "diff_dst": dst}, outputs)

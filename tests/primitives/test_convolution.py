@@ -337,7 +337,6 @@ def test_column_buffers_stay_small_however_large_the_image(prop_kind, layout):
         ({"padding": -1}, "invalid_arguments", "padding is -1"),
         ({"padding": ((0, -2), 0)}, "invalid_arguments", "minus the stride"),
         ({"src": dnn.MemoryDesc((1, 6, 8, 8), "s32")}, "unimplemented", "src is s32"),
-        ({"prop_kind": "backward"}, "unimplemented", "backward_data and backward_weights"),
         ({"algorithm": "winograd", "strides": 2}, "unimplemented", "needs strides of 1"),
     ],
 )
