@@ -115,7 +115,11 @@ KERNEL(resampling_channels, resampling_params)
                               neighbours_of(matrix_of(p, ctx, 1), y, from[3])};
     for (int64_t x = 0; x < block.rows; x++) {
         a[2] = neighbours_of(across, col + x, from[4]);
-        blend(channels, src, a, out + x * (p->is_direct ? to[4] : block.stride));
+        f32 *pixel = out + x * (p->is_direct ? to[4] : block.stride);
+        if (p->from.type == TYPE_S32) /* nearest, so there is one neighbour */
+            memcpy(pixel, src + a[0].offset + a[1].offset + a[2].offset, (size_t)channels * 4);
+        else
+            blend(channels, src, a, pixel);
     }
     if (!p->is_direct)
         epilogue_apply(&p->epilogue, ctx, &block);

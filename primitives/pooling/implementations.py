@@ -56,7 +56,6 @@ class _Vectorised(Implementation[PoolingProblem]):
     def layouts(self, order: tuple[int, ...]) -> Layouts:
         """Both tensors contiguous along the last axis of `order`. Gradients are f32."""
         problem = self.problem
-        self.require(problem.args[problem.src].dtype is not S32, "needs a source other than s32")
         dtype = None if problem.is_forward else F32
         layouts = {n: self.contiguous(n, order, dtype) for n in (problem.src, problem.dst)}
         if _dequantizes_first(problem):
@@ -73,7 +72,8 @@ class _Vectorised(Implementation[PoolingProblem]):
         epilogue = Epilogue(dst).finish(self.problem, program)
         row_axes = [axis for axis in range(len(dst.dims)) if axis != col_axis]
         params = _params(self.problem, program) | fields
-        if params.get("is_direct") and (epilogue.stages or dst.dtype is not F32):
+        computed = S32 if kernel == "pooling_s32" else F32
+        if params.get("is_direct") and (epilogue.stages or dst.dtype is not computed):
             params["is_direct"] = False
         if not params.get("is_direct"):
             params["epilogue"] = epilogue.struct(row_axes, col_axis)
@@ -81,7 +81,7 @@ class _Vectorised(Implementation[PoolingProblem]):
 
 
 class Channels(_Vectorised):
-    """A vector across channels. It alone writes a workspace, and runs the backward pass."""
+    """A vector across channels. It alone reads s32, writes a workspace and runs backward."""
 
     name = "channels"
 
@@ -117,6 +117,13 @@ class Channels(_Vectorised):
             items = rows * ceil_div(channels, block)
             program.add_job("pooling_backward", params, items=items, cycles=2 * self.cycles())
             return
+        if program.tensors["src"].dtype is S32 and not _dequantizes_first(self.problem):
+            block = self._channel_block(rows, 64)
+            items, is_exact = rows * ceil_div(channels, block), "src_scale" not in program.tensors
+            self.add_forward(
+                program, "pooling_s32", 1, items, is_direct=is_exact, block_channels=block
+            )
+            return
         takes_bytes = self._takes_bytes()
         size = program.tensors["src"].dtype.size
         # A tap reads at least a kilobyte where it can, so that the hardware prefetches it.
@@ -141,6 +148,7 @@ class _ChannelsFirst(_Vectorised):
 
     def accept(self) -> Layouts:
         self.require(self.problem.is_forward, "needs a forward pass")
+        self.require(self.problem.args["src"].dtype is not S32, "needs a source other than s32")
         self.require("workspace" not in self.problem.args, "writes no workspace")
         self.require(not self.problem.args["src"].is_any, "leaves `any` to channels last")
         return self.layouts(tuple(range(len(self.problem.windows) + 2)))

@@ -4,7 +4,7 @@ from math import prod
 from typing import Any
 
 from primdnn.cdefs import lib
-from primdnn.engine.enums import F32, S32
+from primdnn.engine.enums import F32, S32, DataType
 from primdnn.engine.epilogue import Epilogue
 from primdnn.engine.implementation import Implementation, Layouts, Reference
 from primdnn.engine.layout import Dims, ceil_div, merge_axes, round_up
@@ -26,11 +26,17 @@ def _params(problem: ResamplingProblem, program: Program) -> dict[str, Any]:
 class _Gather(Implementation[ResamplingProblem]):
     """What the fast implementations share. Sizes and neighbours are per axis, in three axes."""
 
+    @property
+    def dtype(self) -> DataType:
+        """What the kernel works in: f32, or s32 where elements only move, so they stay exact."""
+        problem = self.problem
+        types = {problem.args[name].dtype for name in (problem.source, problem.result)}
+        return S32 if types == {S32} and not (problem.is_linear or problem.attr.post_ops) else F32
+
     def layouts(self, order: Dims) -> Layouts:
-        """Both tensors contiguous along the last axis of `order`, and the source in f32."""
+        """Both tensors contiguous along the last axis of `order`, and the source as it is read."""
         problem = self.problem
         source, result = problem.args[problem.source], problem.args[problem.result]
-        self.require(source.dtype is not S32, "needs a source other than s32")
         self.reads, self.writes = as_5d(source.dims, 1)[2:], as_5d(result.dims, 1)[2:]
         width = 2 if problem.is_linear else 1
         self.neighbours = [
@@ -38,7 +44,7 @@ class _Gather(Implementation[ResamplingProblem]):
             for read, written in zip(self.reads, self.writes, strict=True)
         ]
         return {
-            problem.source: self.contiguous(problem.source, order, F32),
+            problem.source: self.contiguous(problem.source, order, self.dtype),
             problem.result: self.contiguous(problem.result, order),
         }
 
@@ -57,7 +63,7 @@ class _Gather(Implementation[ResamplingProblem]):
         epilogue = Epilogue(result).finish(self.problem, program)
         row_axes = [axis for axis in range(len(result.dims)) if axis != col_axis]
         params |= {"epilogue": epilogue.struct(row_axes, col_axis), **fields}
-        params["is_direct"] &= result.dtype is F32 and not epilogue.stages
+        params["is_direct"] &= result.dtype is self.dtype and not epilogue.stages
         program.add_job(kernel, params, items=items, cycles=self.cycles())
 
 
@@ -91,6 +97,7 @@ class Rows(_Gather):
 
     def accept(self) -> Layouts:
         source = self.problem.args[self.problem.source]
+        self.require(self.dtype is F32, "needs a problem that f32 computes exactly")
         layouts = self.layouts(tuple(range(len(source.dims))))
         self.require(
             self.reads[2] <= 64 * self.writes[2], "needs rows that shrink at most 64 times"

@@ -62,7 +62,7 @@ def test_constructors_reject_a_malformed_value(make, words):
         ({}, {"scales": {"weights": (4,)}}, "invalid_arguments", "scales['weights'][0] is 4"),
         ({}, {"post_ops": [PostOp.binary("add", X)]}, "invalid_arguments", "post_op_0"),
         ({}, {"post_ops": [PostOp.eltwise("clip", 1)]}, "invalid_arguments", "beta"),
-        ({"prop_kind": "backward"}, {}, "unimplemented", "backward_data"),
+        ({"algorithm": "winograd", "strides": 2}, {}, "unimplemented", "strides"),
         ({"algorithm": "winograd", "strides": 2}, {}, "unimplemented", "declined: "),
     ],
 )
@@ -134,7 +134,9 @@ def test_the_choice_does_not_depend_on_threads():
     assert names(1) == names(64)
 
 
-def test_a_fallback_warns_once_and_can_be_forbidden():
+def test_a_fallback_warns_once_and_can_be_forbidden(monkeypatch):
+    # Every valid problem has a fast implementation, so the one that takes s32 is withdrawn.
+    monkeypatch.setattr(dnn.PoolingDesc, "implementations", dnn.PoolingDesc.implementations[1:])
     with pytest.warns(dnn.PerformanceWarning, match="declined: .*s32") as caught:
         dnn.Primitive(PrimitiveDesc(dnn.Engine(), ONLY_REFERENCE))
     assert [warning.filename for warning in caught] == [__file__]

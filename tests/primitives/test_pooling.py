@@ -178,3 +178,24 @@ def test_refusals(engine, fields, status, words):
     pd = dnn.PrimitiveDesc(engine, pooling(x, "max", **fields), hint=hint)
     assert pd.init() == status
     assert words in pd.explain()
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(("shape", "window"), GEOMETRIES)
+def test_s32_is_exact(engine, rng, algorithm, shape, window):
+    x = rng.integers(-(1 << 31), 1 << 31, shape).astype(np.int32)
+    x[..., :4] = -(1 << 31)
+    desc = pooling(x, algorithm, prop_kind="forward_training", **window)
+    expected = np.rint(pool(x, algorithm, **window)).clip(-(1 << 31))
+    fast, reference = check(engine, desc, src=x, expected=expected).values()
+    np.testing.assert_equal(fast, reference)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("scale", [0.5, -0.5])
+def test_s32_with_a_scale_and_a_zero_point(engine, rng, algorithm, scale):
+    x, window = rng.integers(-999, 999, (2, 11, 5, 6), np.int32), {"kernel": 2, "padding": 2}
+    expected = pool(scale * (x - 7), algorithm, **window)
+    desc = pooling(x, algorithm, dst=dnn.MemoryDesc(expected.shape), **window)
+    attr = dnn.Attr(scales={"src": ()}, zero_points={"src": ()})
+    check(engine, desc, attr, src=x, src_scale=scale, src_zero_point=7, expected=expected)

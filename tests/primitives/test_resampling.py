@@ -64,3 +64,11 @@ def test_refusals(engine, dims, size, words):
     desc = dnn.ResamplingDesc(algorithm="linear", src=dnn.MemoryDesc(dims), output_size=size)
     with pytest.raises(dnn.InvalidArgumentsError, match=words):
         dnn.Primitive(dnn.PrimitiveDesc(engine, desc))
+
+
+@pytest.mark.parametrize(("shape", "sizes"), SHAPES[:5])
+def test_s32(engine, rng, shape, sizes):
+    x = rng.integers(-(1 << 31), 1 << 31, shape).astype(np.int32)
+    for algorithm, tolerance in (("nearest", 0), ("linear", 1e-6)):
+        desc = dnn.ResamplingDesc(algorithm=algorithm, src=md(x), output_size=sizes)
+        check(engine, desc, src=x, expected=resample(x, algorithm, sizes), tolerance=tolerance)

@@ -24,11 +24,7 @@ def test_every_implementation_matches(for_all, make):
             engine, problem.desc, dataclasses.replace(problem.attr, scratchpad="user")
         )
         assert first.init() == "success", first.explain()
-        if first.impl_name == "ref:any":
-            assert (first.desc.kind in ("pooling", "resampling"), first.desc.src.dtype) == (
-                1,
-                "s32",
-            )
+        assert first.impl_name != "ref:any", first.explain()
 
         inputs, earlier = random_inputs(rng, first, problem), {}
         if problem.hint is not None and "workspace" in inputs:
