@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from primdnn.engine.enums import F32, FLOAT_TYPES, PropKind
+from primdnn.engine.enums import F32
 from primdnn.engine.epilogue import Epilogue
-from primdnn.engine.errors import UnimplementedError
 from primdnn.engine.implementation import Implementation, Layouts, P
 from primdnn.engine.layout import Dims, ceil_div, round_up
 from primdnn.engine.memory_desc import MemoryDesc, axis_order, dense
@@ -55,15 +54,6 @@ def leading_order(descs: Iterable[MemoryDesc]) -> Dims:
 def permuted(tensor: Tensor, order: Sequence[int]) -> Tensor:
     """The same memory, with its axes in this order."""
     return Tensor(tensor.at, tensor.desc.permute(order))
-
-
-def check_backward(kind: str, prop_kind: PropKind, *gradients: MemoryDesc) -> None:
-    """Raises for a pass that a primitive with no weights lacks."""
-    if prop_kind is PropKind.BACKWARD_WEIGHTS:
-        raise UnimplementedError(f"prop_kind is 'backward_weights', but {kind} has no such pass")
-    for desc in gradients:
-        if desc.dtype not in FLOAT_TYPES:
-            raise UnimplementedError(f"a gradient is {desc}, but it must have a floating type")
 
 
 class DenseImplementation(Implementation[P]):

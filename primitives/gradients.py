@@ -1,4 +1,4 @@
-"""The rules of a backward pass whose only result is `diff_src`."""
+"""The rules of a backward pass through a primitive that has no weights."""
 
 from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import UnimplementedError

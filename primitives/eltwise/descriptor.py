@@ -10,7 +10,7 @@ from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import UnimplementedError, invalid
 from primdnn.engine.memory_desc import MemoryDesc
 from primdnn.engine.problem import Problem, output_desc
-from primdnn.primitives.dense import check_backward
+from primdnn.primitives.gradients import check_data_gradient
 
 # Those whose slope can be told from their value.
 SLOPE_FROM_DST = ("relu", "clip", "clip_v2", "linear", "sqrt", "exp", "tanh", "elu", "logistic")
@@ -65,7 +65,7 @@ class EltwiseProblem(Problem):
                 in_place=[("dst", "src")],
             )
             return
-        check_backward(desc.kind, prop_kind, src, dst)
+        check_data_gradient(desc.kind, prop_kind, src, dst)
         if desc.use_dst and desc.algorithm not in SLOPE_FROM_DST:
             raise UnimplementedError(
                 f"algorithm is {desc.algorithm!r}, but use_dst serves {', '.join(SLOPE_FROM_DST)}"

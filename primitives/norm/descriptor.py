@@ -11,7 +11,7 @@ from primdnn.engine.errors import invalid
 from primdnn.engine.layout import Dims
 from primdnn.engine.memory_desc import MemoryDesc, dense
 from primdnn.engine.problem import Problem, output_desc
-from primdnn.primitives.dense import check_backward
+from primdnn.primitives.gradients import check_data_gradient
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +119,7 @@ class NormProblem(Problem):
             inputs |= {"shift": shift, **(moments if self.reads_statistics else {})}
             outputs |= {"dst": dst, **(moments if prop_kind is PropKind.FORWARD_TRAINING else {})}
         else:
-            check_backward(desc.kind, prop_kind, src, dst)
+            check_data_gradient(desc.kind, prop_kind, src, dst)
             inputs |= {**moments, "diff_dst": dst}
             outputs["diff_src"] = src
             if prop_kind is PropKind.BACKWARD:

@@ -8,7 +8,7 @@ from primdnn.engine.descriptor import Descriptor, parse_prop_kind, parse_tensor
 from primdnn.engine.enums import PropKind
 from primdnn.engine.memory_desc import MemoryDesc
 from primdnn.engine.problem import Problem, output_desc
-from primdnn.primitives.dense import check_backward
+from primdnn.primitives.gradients import check_data_gradient
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +47,6 @@ class SoftmaxProblem(Problem):
             in_place = [("dst", "src")]
             super().__init__(attr, {"src": src}, {"dst": dst}, post_ops=True, in_place=in_place)
         else:
-            check_backward(desc.kind, prop_kind, src, dst)
+            check_data_gradient(desc.kind, prop_kind, src, dst)
             inputs = {"dst": dst, "diff_dst": dst}
             super().__init__(attr, inputs, {"diff_src": src}, in_place=[("diff_src", "diff_dst")])
