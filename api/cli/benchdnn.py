@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from .attributes import expand_tag, parse_post_ops, parse_quantization
@@ -16,14 +16,14 @@ MAX_NESTING = 32
 MAX_WORDS = 1_000_000
 MAX_PROBLEMS = 200_000
 
-_COMMON = ("dt", "stag", "dtag", "attr-post-ops", "attr-scales", "attr-zero-points")
+_COMMON = ("mb", "dt", "stag", "dtag", "attr-post-ops", "attr-scales", "attr-zero-points")
 _WEIGHTED = (*_COMMON, "wtag", "bia-dt")
 OPTIONS = {
-    "conv": (*_WEIGHTED, "mb", "dir", "alg"),
-    "deconv": (*_WEIGHTED, "mb", "dir", "alg"),
-    "pool": (*_COMMON, "mb", "dir", "alg"),
+    "conv": (*_WEIGHTED, "dir", "alg"),
+    "deconv": (*_WEIGHTED, "dir", "alg"),
+    "pool": (*_COMMON, "tag", "dir", "alg"),
     "matmul": _WEIGHTED,
-    "ip": (*_WEIGHTED, "mb", "dir"),
+    "ip": (*_WEIGHTED, "dir"),
     "reorder": (*_COMMON, "sdt", "ddt"),
 }
 _FORWARD = {"fwd_d": "forward_training", "fwd_i": "forward_inference"}
@@ -51,7 +51,7 @@ def read_problems(kind: str, words: Iterable[str], *, default_batch: int = 2) ->
     An option holds until it is given again or `--reset`, and a list such as `--dt=f32,bf16`
     gives each problem once per value. Options after the last problem apply to all of them.
     """
-    words = list(words)
+    words = list(_with_values(kind, words))
     end = len(words)
     while end and words[end - 1].startswith("-") and not words[end - 1].startswith("--batch="):
         end -= 1
@@ -63,6 +63,18 @@ def read_problems(kind: str, words: Iterable[str], *, default_batch: int = 2) ->
     for word in words[end:] + words[:end]:
         reader.read(word, ())
     return reader.problems
+
+
+def _with_values(kind: str, words: Iterable[str]) -> Iterator[str]:
+    """Joins `--mb 1` into `--mb=1`."""
+    names, rest = {f"--{name}" for name in ("batch", *OPTIONS[kind])}, iter(words)
+    for word in rest:
+        if word not in names:
+            yield word
+        elif (value := next(rest, "-")).startswith("-"):
+            raise InputError(f"{word} needs a value")
+        else:
+            yield f"{word}={value}"
 
 
 class _Reader:
@@ -179,9 +191,12 @@ def _problem(kind: str, word: str, options: Mapping[str, str], default_batch: in
     shape = parse_shape(kind, text, int(options.get("mb", 0)), default_batch)
     types = _dtypes(kind, options.get("dt", "f32"))
     types.update({t: options[t[0] + "dt"] for t in ("src", "dst") if t[0] + "dt" in options})
+    tag = options.get("tag")
     tensors = {
         t: Tensor(
-            dims, parse_dtype(types[t]), _layout(kind, t, options.get(t[0] + "tag"), len(dims))
+            dims,
+            parse_dtype(types[t]),
+            _layout(kind, t, options.get(t[0] + "tag", tag if t == "src" else None), len(dims)),
         )
         for t, dims in shape.dims.items()
     }

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import primdnn as dnn
 
@@ -62,7 +62,10 @@ class Bench:
             runs = [Run(problem, self.engine, stream, impl=name) for name in names]
         expected = {}
         if self.check:
-            reference = Run(problem, self.engine, stream, impl=REFERENCE)
+            plain = problem
+            if problem.options.get("algorithm") == "winograd":  # which excludes the reference
+                plain = replace(problem, options={**problem.options, "algorithm": "direct"})
+            reference = Run(plain, self.engine, stream, impl=REFERENCE)
             reference.execute()
             expected = reference.results()
         outcomes = []

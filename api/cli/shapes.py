@@ -57,11 +57,12 @@ def parse_dims(text: str) -> tuple[int, ...]:
 
 
 def parse_shape(kind: str, text: str, batch: int = 0, default_batch: int = 2) -> Shape:
-    """Read a descriptor that has no name. A `batch` other than 0 overrides its `mb`."""
+    """Read a descriptor that has no name. A `batch` other than 0 overrides `mb`, or axis 0."""
     if kind == "matmul":
-        return _matmul(text)
+        return _matmul(text, batch)
     if kind not in _KEYS:
-        return Shape(dict.fromkeys(("src", "dst"), parse_dims(text)))
+        first, *rest = parse_dims(text)
+        return Shape(dict.fromkeys(("src", "dst"), (batch or first, *rest)))
     values = _key_values(kind, text)
     batch = batch or values.get("mb", default_batch)
     for key in ("ic", "oc"):
@@ -165,7 +166,7 @@ def _windowed(kind: str, values: dict[str, int], batch: int) -> Shape:
     return Shape(dims, window)
 
 
-def _matmul(text: str) -> Shape:
+def _matmul(text: str, first: int) -> Shape:
     operands = [parse_dims(part) for part in text.split(":")]
     if len(operands) not in (2, 3) or len({len(dims) for dims in operands}) != 1:
         raise InputError("matmul needs MxK:KxN, with as many batch dims on each side")
@@ -174,4 +175,8 @@ def _matmul(text: str) -> Shape:
         raise InputError("matmul needs MxK:KxN, with the same K on both sides")
     batch = tuple(b if a == 1 else a for a, b in zip(src[:-2], weights[:-2], strict=True))
     dst = operands[2] if len(operands) == 3 else (*batch, src[-2], weights[-1])
+    if first:
+        if batch and weights[0] != 1:
+            weights = (first, *weights[1:])
+        src, dst = (first, *src[1:]), (first, *dst[1:])
     return Shape({"src": src, "weights": weights, "dst": dst})

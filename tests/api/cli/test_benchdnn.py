@@ -108,7 +108,8 @@ def test_a_trailing_option_applies_to_all():
         ("pool", "--wtag=ab ic1ih2kh1", "no option '--wtag=ab'"),
         ("pool", "--dir=BWD_W ic1ih2kh1", "--dir must be one of"),
         ("matmul", "2x3:4x5", "same K"),
-        ("matmul", "--mb=1 2x3:3x5", "no option"),
+        ("matmul", "--dir=BWD_D 2x3:3x5", "no option"),
+        ("matmul", "2x3:3x5 --mb", "needs a value"),
         ("ip", "--dt=f64 ic1oc1", "data type 'f64'"),
         ("ip", "--mb=1 ic1oc1 --mb=2", "no problem after it"),
         ("ip", "--batch=absent", "absent: No such file"),
@@ -155,3 +156,20 @@ def test_limits(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(benchdnn, limit, 3)
     with pytest.raises(InputError, match="the limit of"):
         read_problems("ip", [f"--batch={tmp_path / '0'}"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "dims"),
+    [
+        ("matmul", "2x3:3x4", [(7, 3), (3, 4), (7, 4)]),
+        ("matmul", "5x2x3:5x3x4", [(7, 2, 3), (7, 3, 4), (7, 2, 4)]),
+        ("matmul", "5x2x3:1x3x4", [(7, 2, 3), (1, 3, 4), (7, 2, 4)]),
+        ("reorder", "2x3", [(7, 3), (7, 3)]),
+    ],
+)
+def test_mb_is_the_first_dim_where_there_is_no_key_for_it(kind, text, dims):
+    assert [tensor.dims for tensor in one(kind, f"--mb 7 {text}").tensors.values()] == dims
+
+
+def test_tag_is_the_layout_of_a_pooling_source():
+    assert one("pool", "--tag=axb ic2ih4kh2").tensors["src"].layout == "acdb"

@@ -37,6 +37,7 @@ def test_info_as_a_module(monkeypatch):
     [
         ("conv --dir=FWD_B,BWD_D,BWD_WB --stag=abx,axb g2ic4oc6ih7kh3sh2", 6),
         ("conv --dt=u8:s8:u8 --attr-scales=wei:per_oc --attr-post-ops=sum+relu ic5oc7iw9kw3", 1),
+        ("conv --alg=wino --dir FWD_B,BWD_D ic4oc4ih8kh3", 2),
         ("deconv --dir=FWD_I,BWD_D,BWD_W ic3oc4iw5ow12kw3sw2pw0", 3),
         ("pool --alg=max,avg_np --dir=FWD_D,BWD_D ic3ih7kh3sh2ph1", 4),
         ("matmul --dt=f32,bf16,u8:s8:s32 3x4x5:1x5x6", 3),
