@@ -52,6 +52,7 @@ def conv(
     w: TensorLike,
     b: TensorLike | None = None,
     *,
+    bias: TensorLike | None = None,
     strides: PerAxis = 1,
     padding: Padding = 0,
     dilation: PerAxis = 1,
@@ -62,7 +63,7 @@ def conv(
     """Convolves `x` (N, IC, spatial...) with `w` (OC, IC / groups, kernel...), and adds `b`."""
     return call(
         dnn.ConvolutionDesc,
-        {"src": x, "weights": w, "bias": b},
+        _layer_tensors(x, w, b, bias),
         out,
         strides=strides,
         padding=padding,
@@ -77,6 +78,7 @@ def deconv(
     w: TensorLike,
     b: TensorLike | None = None,
     *,
+    bias: TensorLike | None = None,
     strides: PerAxis = 1,
     padding: Padding = 0,
     output_padding: PerAxis = 0,
@@ -88,7 +90,7 @@ def deconv(
     """The transposed convolution of `x` with `w` (IC, OC / groups, kernel...), plus `b`."""
     return call(
         dnn.DeconvolutionDesc,
-        {"src": x, "weights": w, "bias": b},
+        _layer_tensors(x, w, b, bias),
         out,
         strides=strides,
         padding=padding,
@@ -103,6 +105,7 @@ def max_pool(
     x: TensorLike,
     kernel: PerAxis,
     *,
+    algorithm: str = "max",
     strides: PerAxis | None = None,
     padding: Padding = 0,
     dilation: PerAxis = 1,
@@ -114,7 +117,7 @@ def max_pool(
         dnn.PoolingDesc,
         {"src": x},
         out,
-        algorithm="max",
+        algorithm=_parse_max("algorithm", algorithm),
         kernel=kernel,
         strides=strides,
         padding=padding,
@@ -218,17 +221,27 @@ def reshape(x: TensorLike, shape: Sequence[int], *, out: TensorLike | None = Non
 
 
 def matmul(
-    x: TensorLike, w: TensorLike, b: TensorLike | None = None, *, out: TensorLike | None = None
+    x: TensorLike,
+    w: TensorLike,
+    b: TensorLike | None = None,
+    *,
+    bias: TensorLike | None = None,
+    out: TensorLike | None = None,
 ) -> Array:
     """`x @ w + b`, with batch axes and `b` broadcast as in NumPy."""
-    return call(dnn.MatmulDesc, {"src": x, "weights": w, "bias": b}, out)
+    return call(dnn.MatmulDesc, _layer_tensors(x, w, b, bias), out)
 
 
 def inner_product(
-    x: TensorLike, w: TensorLike, b: TensorLike | None = None, *, out: TensorLike | None = None
+    x: TensorLike,
+    w: TensorLike,
+    b: TensorLike | None = None,
+    *,
+    bias: TensorLike | None = None,
+    out: TensorLike | None = None,
 ) -> Array:
     """A fully connected layer: `x` (N, IC, spatial...) by `w` (OC, IC, spatial...), plus `b`."""
-    return call(dnn.InnerProductDesc, {"src": x, "weights": w, "bias": b}, out)
+    return call(dnn.InnerProductDesc, _layer_tensors(x, w, b, bias), out)
 
 
 def eltwise(
@@ -357,7 +370,15 @@ def attention(
     return call(dnn.AttentionDesc, tensors, out, scale=scale, causal=causal)
 
 
+_parse_max = values.one_of(("max",))
 _parse_average = values.one_of(("avg_include_padding", "avg_exclude_padding"))
+
+
+def _layer_tensors(x: object, w: object, b: object, bias: object) -> dict[str, object]:
+    """`bias` is the descriptor's name for `b`."""
+    if b is not None and bias is not None:
+        raise dnn.InvalidArgumentsError("b and bias are the same argument, so give only one")
+    return {"src": x, "weights": w, "bias": bias if b is None else b}
 
 
 def _reorder_desc(
@@ -376,6 +397,8 @@ def _norm_tensors(x: TensorLike, **vectors: Any) -> dict[str, TensorLike]:
     """A norm reads its short vectors as dense f32, whatever the type of `x`."""
     tensors = {"src": x}
     for name, vector in vectors.items():
+        if vector is True:
+            raise dnn.InvalidArgumentsError(f"{name} is True, but here it is the vector, or None")
         if vector is not None and vector is not False:
             array = as_array(name, vector)
             is_half = array.itemsize == 2 and array.dtype.kind not in "iu"

@@ -32,10 +32,11 @@ def integer(name: str, value: Any) -> int:
 
 
 def number(name: str, value: Any) -> float:
-    """A real number that is not NaN."""
+    """A real number that is not NaN, or a tensor with no axes that holds one."""
     try:
-        if isinstance(value, numbers.Real) and value == value:
-            return float(value)
+        real = value.item() if getattr(value, "ndim", None) == 0 else value
+        if isinstance(real, numbers.Real) and real == real:
+            return float(real)
     except OverflowError:
         pass
     raise invalid(name, value, "it must be a real number, and not NaN")
@@ -121,7 +122,8 @@ def member_of(enum: type[E]) -> Parser[E]:
 def axis_of(name: str, axis: int, rank: int) -> int:
     """An axis of a tensor of this rank, counted from the end if negative."""
     if not -rank <= axis < rank:
-        raise invalid(name, axis, f"a tensor of {rank} dims has axes {-rank} to {rank - 1}")
+        axes = f"axes {-rank} to {rank - 1}" if rank else "no axes"
+        raise invalid(name, axis, f"a tensor of {rank} dims has {axes}")
     return axis % rank
 
 

@@ -49,7 +49,7 @@ def quantize(
     low, high = given or _range_of(x)
     size = _magnitude(low, high)
     codes = request.run(ReorderDesc, x, x.shape, target, **_scales(1, _FULL_SCALE[target], size))
-    return request.with_range(codes, *((-size, size) if target is S8 else (low, high)))
+    return request.with_range(codes, *((0 - size, size) if target is S8 else (low, high)))
 
 
 def dequantize(
@@ -86,7 +86,7 @@ def requantize(
     size = _magnitude(*given) if given else float(step * np.float32(_magnitude(*_range_of(codes))))
     scales = _scales(float(step), _REQUANTIZED_FULL_SCALE[target], size)
     codes = request.run(ReorderDesc, codes, codes.shape, target, **scales)
-    return request.with_range(codes, -size if target is S8 else 0.0, size)
+    return request.with_range(codes, 0 - size if target is S8 else 0.0, size)
 
 
 def _calibration(low: Any, high: Any) -> Range | None:

@@ -44,6 +44,11 @@ def pooling(
     is_full = values.one_of(("valid", "full"))("pooling_convention", pooling_convention) == "full"
     if values.flag("global_pool", global_pool):
         kernel, stride, pad = sizes, 1, 0
+    # MXNet spells the defaults as empty tuples.
+    stride, pad = (
+        default if values.integer_or_integers(name, value) == () else value
+        for name, value, default in (("stride", stride, 1), ("pad", pad, 0))
+    )
     kernel, stride, pad = (
         per_axis(name, values.integer_or_integers(name, value), len(sizes), lowest)
         for name, value, lowest in (("kernel", kernel, 1), ("stride", stride, 1), ("pad", pad, 0))

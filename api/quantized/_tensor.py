@@ -8,16 +8,16 @@ import numpy as np
 
 from primdnn.engine import values
 from primdnn.engine.binding import as_memory
-from primdnn.engine.enums import INT8_TYPES, S32, DataType, data_type
+from primdnn.engine.enums import DataType, data_type
 from primdnn.engine.errors import InvalidArgumentsError, invalid
 from primdnn.engine.memory import Array
 
 
 @dataclass(eq=False)
 class QuantizedTensor:
-    """An array of s8, u8 or s32 codes, and the real range that they cover. It unpacks as a triple.
+    """An array of codes, and the real range that they cover. It unpacks as a triple.
 
-    As in MXNet, `min` and `max` may be given as arrays of one element.
+    Each operator checks the codes' type. As in MXNet, `min` and `max` may be arrays of one element.
     """
 
     data: Array
@@ -25,7 +25,7 @@ class QuantizedTensor:
     max: float
 
     def __post_init__(self) -> None:
-        self.data = codes_of("data", self, (*INT8_TYPES, S32))
+        self.data = as_array("data", self.data)
         self.min, self.max = parse_range(self.min, self.max)
 
     def __iter__(self) -> Iterator[Any]:
@@ -61,9 +61,7 @@ def parse_range(low: Any, high: Any) -> tuple[float, float]:
 
 
 def _parse_end(name: str, value: Any) -> float:
-    end = values.number(
-        name, value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
-    )
+    end = values.number(name, value[0] if getattr(value, "shape", None) == (1,) else value)
     if abs(end) > float(np.finfo(np.float32).max):
         raise invalid(name, value, "it must be finite in f32")
     return end

@@ -170,3 +170,21 @@ def test_in_place_and_memory_arguments():
 def test_bad_calls(call, message):
     with pytest.raises(dnn.InvalidArgumentsError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("function", "w"),
+    [(F.conv, X[:1]), (F.deconv, W[:, :1]), (F.matmul, X), (F.inner_product, X[:1])],
+)
+def test_bias_is_b(function, w):
+    assert_close(function(X, w, bias=C[:1]), function(X, w) + C[0], 1e-6)
+    with pytest.raises(dnn.InvalidArgumentsError, match="only one"):
+        function(X, w, C[:1], bias=C[:1])
+
+
+def test_descriptor_keywords_in_their_other_spellings():
+    assert_close(F.max_pool(X, 2, algorithm="max"), F.max_pool(X, 2))
+    for alpha in (np.array(0.5), dnn.DataType.BF16.numpy.type(0.5)):
+        assert_close(F.eltwise(X, "relu", alpha=alpha), np.maximum(X, X / 2))
+    with pytest.raises(dnn.InvalidArgumentsError, match="scale is True"):
+        F.layer_norm(X, scale=True)

@@ -143,7 +143,6 @@ CUBE = tensor(np.zeros((1, 3, 4)))
         (lambda: Q.transpose(X), "QuantizedTensor"),
         (lambda: Q.transpose(CUBE, req="add"), "needs `out`"),
         (lambda: Q.transpose(CUBE, out=CUBE, req="null"), "out is int8 of shape"),
-        (lambda: Q.QuantizedTensor(X, 0, 1), "data holds float32"),
         (lambda: Q.quantize(X, min=1, max=0), "may not be above max"),
         (lambda: Q.quantize(X, "s32"), "dtype is 's32'"),
         (lambda: Q.quantize(np.float32([np.inf])), "infinity"),
@@ -161,3 +160,17 @@ CUBE = tensor(np.zeros((1, 3, 4)))
 def test_refusals(call, words):
     with pytest.raises(dnn.InvalidArgumentsError, match=words):
         call()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16, np.int32])
+def test_the_operator_judges_the_type_of_the_codes(dtype):
+    q = tensor(np.zeros((1, 1, 2)), dtype)
+    for call in (lambda: Q.pooling(q, kernel=1), lambda: Q.reshape(q, -1), lambda: Q.transpose(q)):
+        with pytest.raises(dnn.InvalidArgumentsError, match=f"q holds {np.dtype(dtype)}"):
+            call()
+
+
+def test_mxnet_spellings_of_defaults_and_ranges():
+    q = Q.QuantizedTensor(np.int8([[[1, 3, 2]]]), np.float32([-1]), np.array(2.0))
+    assert_triple(Q.pooling(q, kernel=(2,), stride=(), pad=()), [[[3, 3]]], -1, 2)
+    assert repr(Q.quantize(np.zeros(2, np.float32)).min) == "0.0"
