@@ -184,17 +184,23 @@ INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int str
 typedef void line_fn(const struct line *l);
 
 /* The forms that are compiled, as (type, reach, taps, stride). The first that fits is taken. */
+// clang-format off
 #define COMMON_FORMS(X, type, reach) X(type, reach, 3, 1) X(type, reach, 3, 2) X(type, reach, 0, 0)
-#define FORMS(X)                                                                                   \
-    X(TYPE_F32, OWN_CHANNEL, 5, 1)                                                                 \
-    X(TYPE_F32, OWN_CHANNEL, 5, 2)                                                                 \
-    X(TYPE_F32, OWN_CHANNEL, 7, 1)                                                                 \
-    COMMON_FORMS(X, TYPE_F32, OWN_CHANNEL)                                                         \
-    COMMON_FORMS(X, TYPE_F32, ONE_GROUP)                                                           \
-    COMMON_FORMS(X, TYPE_F32, PERMUTED)                                                            \
-    COMMON_FORMS(X, TYPE_U8, OWN_CHANNEL) COMMON_FORMS(X, TYPE_S8, OWN_CHANNEL)                    \
-        COMMON_FORMS(X, TYPE_BF16, OWN_CHANNEL) X(TYPE_U8, PERMUTED, 3, 1)                         \
-            X(TYPE_U8, PERMUTED, 0, 0) X(TYPE_S8, PERMUTED, 0, 0) X(TYPE_BF16, PERMUTED, 0, 0)
+#define FORMS(X)                            \
+    X(TYPE_F32, OWN_CHANNEL, 5, 1)          \
+    X(TYPE_F32, OWN_CHANNEL, 5, 2)          \
+    X(TYPE_F32, OWN_CHANNEL, 7, 1)          \
+    COMMON_FORMS(X, TYPE_F32, OWN_CHANNEL)  \
+    COMMON_FORMS(X, TYPE_F32, ONE_GROUP)    \
+    COMMON_FORMS(X, TYPE_F32, PERMUTED)     \
+    COMMON_FORMS(X, TYPE_U8, OWN_CHANNEL)   \
+    COMMON_FORMS(X, TYPE_S8, OWN_CHANNEL)   \
+    COMMON_FORMS(X, TYPE_BF16, OWN_CHANNEL) \
+    X(TYPE_U8, PERMUTED, 3, 1)              \
+    X(TYPE_U8, PERMUTED, 0, 0)              \
+    X(TYPE_S8, PERMUTED, 0, 0)              \
+    X(TYPE_BF16, PERMUTED, 0, 0)
+// clang-format on
 #define DEFINE_FORM(type, reach, taps, stride)                                                     \
     static void convolve_##type##_##reach##_##taps##_##stride(const struct line *l)                \
     {                                                                                              \

@@ -50,6 +50,16 @@ struct runs {
 #define gather_lanes BASE_NAME(gather_lanes)
 void gather_lanes(enum lane lane, enum data_type type, const struct runs *r, int32_t padding);
 
+/* The sum of the codes in each integer lane. */
+INLINE vs32 add_elements(enum lane lane, vs32 x)
+{
+    if (lane == LANE_S16)
+        return vs32_dot_s16((vs32){0}, x, vs32_splat(0x10001));
+    vu32 bytes = (vu32)x ^ (lane == LANE_S8 ? 0x80808080u : 0);
+    vs32 pairs = (vs32)((bytes & 0xff00ff) + (bytes >> 8 & 0xff00ff));
+    return vs32_dot_s16(vs32_splat(lane == LANE_S8 ? -512 : 0), pairs, vs32_splat(0x10001));
+}
+
 /* The sum of the codes in a run of integer lanes. */
 #define sum_lanes BASE_NAME(sum_lanes)
 uint32_t sum_lanes(enum lane lane, const void *data, int64_t lanes);

@@ -91,18 +91,45 @@ static int is_one_run(const struct walk *k, struct walk *in_memory)
     return span == k->dims[0] * k->dims[1] * k->dims[2] * k->dims[3];
 }
 
-static void pack_transposing(const struct pack_params *p, const f32 *src, const struct strip *s,
-                             const struct walk *in_memory)
+static int is_in_order(const struct walk *k)
+{
+    for (int64_t d = 3, step = 1; d >= 0; step *= k->dims[d--])
+        if (k->dims[d] > 1 && k->strides[d] != step)
+            return 0;
+    return 1;
+}
+
+/* Up to VLEN lanes from a run of `count` elements. */
+INLINE vf32 load_run(const struct pack_params *p, const char *src, int64_t count)
+{
+    if (p->lane == LANE_F32)
+        return vf32_load_as_upto(p->type, src, count);
+    vs32 staged = {0};
+    if (count < VLEN * per_lane(p->lane)) {
+        copy_short(&staged, src, count * type_size(p->type));
+        src = (const char *)&staged;
+    }
+    return (vf32)(p->lane == LANE_S16 ? (vs32)vs16_load_bytes(TYPE_S8, src) : vs32_load(src));
+}
+
+/* Each column is one run of memory. `rows` walks the packed rows in that order. */
+static void pack_transposing(const struct pack_params *p, const char *src, struct strip *s,
+                             const struct walk *rows, int64_t elements)
 {
     struct cursor row = {{0}, 0};
+    int64_t size = type_size(p->type), each = per_lane(p->lane);
     for (int64_t k = 0; k < p->depth; k += VLEN) {
         vf32 square[VLEN];
-        UNROLLED_FOR (int i = 0; i < VLEN; i++)
-            square[i] =
-                i < s->count ? vf32_load_upto(src + s->offsets[i] + k, p->depth - k) : (vf32){0};
+        for (int i = 0; i < VLEN; i++)
+            square[i] = i < s->count ? load_run(p, src + (s->offsets[i] + k * each) * size,
+                                                elements - k * each)
+                                     : (vf32){0};
         vf32_transpose(square);
-        for (int i = 0; i < min64(VLEN, p->depth - k); i++, advance(&row, in_memory))
+        for (int i = 0; i < min64(VLEN, p->depth - k); i++, advance(&row, rows)) {
             vf32_store((f32 *)(s->dst + row.offset * s->dst_stride), square[i]);
+            if (lane_is_integer(p->lane))
+                s->sums += add_elements(p->lane == LANE_S16 ? LANE_S16 : LANE_S8, (vs32)square[i]);
+        }
     }
 }
 
@@ -131,9 +158,12 @@ KERNEL(pack, pack_params)
     }
 
     struct walk in_memory;
-    if (p->type == TYPE_F32 && !strips[0].contiguous && is_one_run(&p->k, &in_memory))
+    int64_t elements = p->k.dims[0] * p->k.dims[1] * p->k.dims[2] * p->k.dims[3];
+    /* Lanes of several elements can be moved whole only if k already lies in order. */
+    int whole_lanes = p->lane == LANE_F32 || (p->run == elements && is_in_order(&p->k));
+    if (whole_lanes && !strips[0].contiguous && is_one_run(&p->k, &in_memory))
         for (int64_t i = 0; i < count; i++)
-            pack_transposing(p, (const f32 *)src, &strips[i], &in_memory);
+            pack_transposing(p, src, &strips[i], &in_memory, elements);
     else if (p->type == TYPE_F32)
         pack_as(TYPE_F32, LANE_F32, p, src, strips, count);
     else if (p->lane == LANE_F32)

@@ -2,7 +2,6 @@
 
 from math import prod
 
-from primdnn.engine.enums import F32, DataType
 from primdnn.engine.implementation import Implementation, Layouts, Reference
 from primdnn.engine.layout import reshaped_strides
 from primdnn.engine.memory_desc import MemoryDesc, is_contiguous_along, strided
@@ -36,16 +35,16 @@ def _matrix(program: Program, name: str) -> Tensor:
 
 
 class _InnerProduct(Implementation[InnerProductProblem]):
-    def as_matrix(self, name: str, dtype: DataType | None = None) -> Layouts:
+    def as_matrix(self, name: str) -> Layouts:
         flat = _flattened(self.problem.args[name])
-        if flat is not None and is_contiguous_along(flat, 1) and dtype in (None, flat.dtype):
+        if flat is not None and is_contiguous_along(flat, 1):
             return {name: self.problem.args[name]}
-        return {name: self.dense(name, dtype=dtype)}
+        return {name: self.dense(name)}
 
-    def activations(self, source_type: DataType | None = None) -> Layouts:
+    def activations(self) -> Layouts:
         problem = self.problem
         self.require(not problem.is_weights_gradient, "needs an activation as result")
-        return self.as_matrix(problem.source, source_type) | self.as_matrix(problem.result)
+        return self.as_matrix(problem.source) | self.as_matrix(problem.result)
 
     def output(self, program: Program) -> Struct:
         problem = self.problem
@@ -84,9 +83,9 @@ class GemvInnerProduct(_InnerProduct):
     name = "gemv"
 
     def accept(self) -> Layouts:
-        problem, layouts = self.problem, self.activations(F32)
+        problem, layouts = self.problem, self.activations()
         self.require(problem.shape.rows <= GEMV_ROWS, f"needs a batch of at most {GEMV_ROWS}")
-        self.require(not problem.is_integer, "needs float types")
+        self.require(not problem.has_weights_zero_point, "needs weights with no zero point")
         flat = _flattened(problem.args["weights"])
         is_plain = flat is not None and (
             is_contiguous_along(flat, 0) or is_contiguous_along(flat, 1)

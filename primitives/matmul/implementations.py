@@ -2,7 +2,6 @@
 
 from math import prod
 
-from primdnn.engine.enums import F32
 from primdnn.engine.epilogue import broadcast
 from primdnn.engine.implementation import Implementation, Layouts, Reference
 from primdnn.engine.layout import dense_strides, reshaped_strides
@@ -27,9 +26,9 @@ def _batched(tensor: Tensor, shape: Shape) -> Tensor:
 
 
 class _Matmul(Implementation[MatmulProblem]):
-    def row_major(self, name: str, as_f32: bool = False) -> Layouts:
+    def row_major(self, name: str) -> Layouts:
         order = range(len(self.problem.args[name].dims))
-        return {name: self.contiguous(name, order, F32 if as_f32 else None)}
+        return {name: self.contiguous(name, order)}
 
     def output(self, program: Program) -> Struct:
         problem, rank = self.problem, len(self.problem.shape.batch) + 2
@@ -80,10 +79,10 @@ class Gemv(_Matmul):
     def accept(self) -> Layouts:
         weights = self.problem.args["weights"]
         self.require(self.problem.shape.rows <= GEMV_ROWS, f"needs at most {GEMV_ROWS} rows")
-        self.require(not self.problem.is_integer, "needs float types")
+        self.require(not self.problem.has_weights_zero_point, "needs weights with no zero point")
         is_plain = is_contiguous_along(weights, -1) or is_contiguous_along(weights, -2)
         self.require(is_plain, "needs plain weights with contiguous rows or columns")
-        return {"weights": weights} | self.row_major("src", as_f32=True) | self.row_major("dst")
+        return {"weights": weights} | self.row_major("src") | self.row_major("dst")
 
     def cycles(self) -> float:
         return gemv_cycles(self.isa, self.problem.shape, self.problem.args["weights"].nbytes)

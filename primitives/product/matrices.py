@@ -16,6 +16,8 @@ from primdnn.primitives.window import Window
 
 # Up to this many rows, reading plain weights once beats packing them.
 GEMV_ROWS = 8
+# The most products of bytes that f32 sums exactly.
+EXACT_TERMS = 512
 
 
 class Shape(NamedTuple):
@@ -63,20 +65,28 @@ def add_packed_product(
 def gemv_cycles(isa: Isa, shape: Shape, weights_bytes: int) -> float:
     """The time of `add_gemv`."""
     vectors = prod(shape.batch) * shape.rows * shape.depth * ceil_div(shape.cols, isa.vlen)
-    return with_weights(0.8 * vectors, weights_bytes)
+    return with_weights(vectors, weights_bytes)
 
 
 def add_gemv(program: Program, shape: Shape, src: Tensor, weights: Tensor, output: Struct) -> None:
-    """`src` is f32 with contiguous rows. `weights` has contiguous rows or columns."""
+    """`src` has contiguous rows. `weights` has contiguous rows or columns."""
     *batch_weights, k_stride, n_stride = weights.strides
     by_rows = n_stride == 1 or (shape.cols == 1 and k_stride != 1)
     # Each item's sums stay in L1, and it reads the weights in runs that are as long as they can be.
-    most = min(1024, round_up(4096 // shape.rows, 64)) if by_rows else 16
+    most = (
+        min(1024, round_up(4096 // shape.rows, 64)) if by_rows else 16 if src.dtype is F32 else 64
+    )
     block_cols = even_block(shape.cols, min(most, round_up(ceil_div(shape.cols, 4), 64)), 16)
-    sums = 2 * shape.rows * round_up(block_cols, program.isa.vlen)
+    sums = 2 * (shape.rows + 1) * round_up(block_cols, program.isa.vlen)
+    # A dot product keeps a vector of partial sums, so its blocks can be longer.
+    block_depth = EXACT_TERMS if src.dtype.is_integer else 1024 if by_rows else 8192
+    widened = 0 if src.dtype is F32 else (shape.rows + 1) * block_depth
     params = {
         "src": src.at,
         "weights": weights.at,
+        "src_type": src.dtype.code,
+        "block_depth": block_depth,
+        "widened": program.book("widened", widened, F32, per_thread=True),
         "weights_type": weights.dtype.code,
         "rows": shape.rows,
         "cols": shape.cols,

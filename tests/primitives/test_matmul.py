@@ -71,6 +71,16 @@ def test_int8_is_exact(engine, rng, a, b, dtype, varying):
     check(engine, desc, attr, expected=expected, src=x, weights=w, **values)
 
 
+@pytest.mark.parametrize("how", ["plain", "transposed"])
+def test_a_few_rows_of_int8_read_plain_weights_in_place(engine, rng, how):
+    x, w = rng.integers(200, 256, (3, 1500), np.uint8), rng.integers(-128, -99, (1500, 70), np.int8)
+    z = np.array([[0], [-1000], [255]])
+    desc = dnn.MatmulDesc(src=md(x), weights=as_laid_out(w, how))
+    attr, expected = dnn.Attr(zero_points={"src": (0,)}), (x - z) @ w
+    results = check(engine, desc, attr, expected=expected, src=x, weights=w, src_zero_point=z)
+    assert next(iter(results)).startswith("gemv")
+
+
 def test_scales_by_row_and_by_column(engine, rng):
     x, w = rng.integers(-9, 9, (2, 10, 7), np.int8), rng.integers(-9, 9, (7, 20), np.int8)
     rows, cols = 2.0 ** rng.integers(-3, 3, (2, 10, 1)), 2.0 ** rng.integers(-3, 3, 20)
