@@ -176,3 +176,23 @@ def test_a_user_scratchpad(stream):
         dst[...] = 0
         user.execute(wider, **args, scratchpad=scratchpad)
         assert np.array_equal(dst, product.expected) and wider.scratch_size == 0
+
+
+def test_a_scratchpad_may_start_at_any_byte(stream):
+    x, y = np.float32(np.arange(64).reshape(8, 8)), ones(16, 4)
+    # Neither side can be viewed as the other, so this fills its scratch to the last byte.
+    desc = dnn.ReshapeDesc(src=md(x.T), shape=(4, 16), dst=md(y.T))
+    reshape = primitive(desc, dnn.Attr(scratchpad="user"))
+    size = reshape.pd.scratchpad_size
+    for start in range(64):
+        arena = np.full(size + 128, 0xAA, np.uint8)
+        reshape.execute(stream, src=x.T, dst=y.T, scratchpad=arena[start : start + size])
+        assert np.array_equal(y.T, x.T.reshape(4, 16)) and (arena != 0xAA).sum() == x.nbytes
+        assert (arena[:start] == 0xAA).all() and (arena[start + size :] == 0xAA).all()
+
+
+def test_one_shared_byte_is_an_overlap(stream):
+    whole = np.zeros(7, np.uint8)
+    for src, dst in [(whole[:4], whole[3:]), (whole[3:], whole[:4])]:
+        with pytest.raises(dnn.InvalidArgumentsError, match="dst overlaps src"):
+            dnn.reorder(stream, src, dst)

@@ -17,8 +17,8 @@ def pooling(**fields):
     return dnn.PoolingDesc(algorithm="max", src=MemoryDesc((1, 1, 4)), **{"kernel": 1} | fields)
 
 
-def integer_product(terms):
-    return dnn.MatmulDesc(src=MemoryDesc((1, terms), "u8"), weights=MemoryDesc((terms, 1), "s8"))
+def integer_product(terms, dtype="u8"):
+    return dnn.MatmulDesc(src=MemoryDesc((1, terms), dtype), weights=MemoryDesc((terms, 1), "s8"))
 
 
 def roi_align(ratio):
@@ -44,6 +44,8 @@ def meet_each_limit_under_a_memory_cap():
         (1024, lambda n: [roi_align(n)]),
         (32, lambda n: [dnn.ReorderDesc(src=small), dnn.Attr(post_ops=[PostOp.sum()] * n)]),
         (65793, lambda n: [integer_product(n)]),
+        (65793, lambda n: [integer_product(n, "s8"), dnn.Attr(zero_points={"src": ()})]),
+        (131071, lambda n: [integer_product(n, "s8")]),
         (33025, lambda n: [integer_product(n), dnn.Attr(zero_points={"weights": ()})]),
         (4092, lambda n: [dnn.ConcatDesc(srcs=[small] * n, axis=0)]),
     ]

@@ -126,10 +126,12 @@ def test_a_zero_point_that_padding_cannot_hold_is_refused_before_any_write(engin
         desc, dnn.Attr(zero_points={"src": ()}), stream=dnn.Stream(engine), weights=w
     )
     dst = np.full((1, 8, 4), 77, np.int32)
-    with pytest.raises(dnn.InvalidArgumentsError, match=r"src_zero_point is 256, .* 0 to 255"):
-        layer(src=x, src_zero_point=256, dst=dst)
+    for code in (-1, 256):
+        with pytest.raises(dnn.InvalidArgumentsError, match=f"zero_point is {code}, .* 0 to 255"):
+            layer(src=x, src_zero_point=code, dst=dst)
     assert (dst == 77).all()
     assert layer(src=x, src_zero_point=255)[0, 0, 1] == -254 * 24
+    assert layer(src=x, src_zero_point=0)[0, 0, 1] == 24
 
 
 @pytest.mark.parametrize(

@@ -199,3 +199,10 @@ def test_s32_with_a_scale_and_a_zero_point(engine, rng, algorithm, scale):
     desc = pooling(x, algorithm, dst=dnn.MemoryDesc(expected.shape), **window)
     attr = dnn.Attr(scales={"src": ()}, zero_points={"src": ()})
     check(engine, desc, attr, src=x, src_scale=scale, src_zero_point=7, expected=expected)
+
+
+@pytest.mark.parametrize(("size", "expected"), [(4, [1, 3]), (5, [1, 3, 4])])
+def test_ceil_mode_drops_a_window_that_starts_past_the_input(engine, size, expected):
+    x = np.arange(size, dtype=np.float32).reshape(1, 1, size)
+    desc = dnn.PoolingDesc(algorithm="max", src=md(x), kernel=2, padding=[(0, 1)], ceil_mode=True)
+    check(engine, desc, src=x, expected=[[expected]])

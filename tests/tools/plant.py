@@ -78,7 +78,7 @@ FAULTS = {
         "cdefs/kernels/lanes.c",
         "code < p->low",
         "code <= p->low",
-        "convolution",
+        "zero_point",
     ),
     "workers keep their float mode": (
         "cdefs/runtime/pool.c",
@@ -96,7 +96,7 @@ FAULTS = {
         "engine/program.py",
         "total + ALIGNMENT - 1",
         "total",
-        "test_execute or test_oracle",
+        "test_execute",
     ),
     "overlap by one byte is missed": (
         "engine/binding.py",
@@ -120,7 +120,7 @@ FAULTS = {
         "primitives/product/problem.py",
         "self.has_source_zero_point or self.args[self.source].dtype is U8",
         "self.args[self.source].dtype is U8",
-        "int8 or integer or test_limits",
+        "integer or test_limits",
     ),
 }
 
