@@ -88,8 +88,6 @@ PER_IMAGE = {
     "pooling": lambda x: F.max_pool(x, 2, strides=1, padding=[(0, 1)] * 2),
     "resampling": lambda x: F.resampling(x, "nearest", (33, 31)),
     "reduction": lambda x: F.reduction(x, "max", 1),
-    "softmax": lambda x: F.softmax(x),
-    "layer_norm": lambda x: F.layer_norm(x),
     "conv": as_bytes(F.conv, WEIGHTS[..., None, None]),
     "depthwise": as_bytes(F.conv, WEIGHTS[:, None, :3, None], groups=16, padding=(1, 0)),
     "matmul": as_bytes(F.matmul, np.tile(WEIGHTS, (2, 2))),
@@ -106,6 +104,16 @@ def test_a_batch_past_2_31_elements(rng, name):
     result = PER_IMAGE[name](np.tile(period, (repeats, 1, 1, 1)))
     assert len(result) == 7 * repeats
     assert all(np.array_equal(part, expected) for part in np.split(result, repeats))
+
+
+@pytest.mark.long
+def test_rows_past_2_31_elements_in_place(rng):
+    period = rng.random((7, 4096), np.float32)
+    x = np.tile(period, (2**31 // period.size + 2, 1))
+    for function in (F.layer_norm, F.softmax):
+        function(x, out=x)
+        period = function(period)
+        assert all(np.array_equal(part, period) for part in x.reshape(-1, *period.shape))
 
 
 @pytest.mark.long
