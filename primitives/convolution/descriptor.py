@@ -15,7 +15,7 @@ from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
 from primdnn.engine.memory_desc import MemoryDesc
 from primdnn.engine.problem import Problem, check_dims, output_desc
 from primdnn.primitives.convolution.problem import ConvolutionProblem
-from primdnn.primitives.product.every_gradient import EveryGradientProblem
+from primdnn.primitives.every_gradient import EveryGradientProblem
 from primdnn.primitives.product.problem import result_type
 from primdnn.primitives.window import (
     Padding,

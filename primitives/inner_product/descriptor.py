@@ -14,7 +14,7 @@ from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, shown
 from primdnn.engine.memory_desc import MemoryDesc
 from primdnn.engine.problem import Problem, check_dims, output_desc
-from primdnn.primitives.product.every_gradient import EveryGradientProblem
+from primdnn.primitives.every_gradient import EveryGradientProblem
 from primdnn.primitives.product.matrices import Shape
 from primdnn.primitives.product.problem import ProductProblem, result_type
 
