@@ -77,11 +77,13 @@ def _description(pd: PrimitiveDesc) -> str:
         if not name.endswith(("_scale", "_zero_point")) and not name.startswith("post_op"):
             tensors[name.removeprefix("diff_")] = resolved
     tensors.pop("scratchpad", None)
+    if "weights" in tensors:  # oneDNN keeps this order in every direction
+        tensors = {n: tensors[n] for n in ("src", "weights", "bias", "dst") if n in tensors}
     fields = (
         str(getattr(desc, "prop_kind", "undef")),
         " ".join(_tensor(pd, name, tensors) for name in tensors),
         " ".join(_attributes(pd, tensors)),
-        " ".join(_auxiliary(kind, desc, tensors)),
+        " ".join(_auxiliary(kind, pd, tensors)),
         _shapes(kind, desc, {name: tensor.dims for name, tensor in tensors.items()}),
     )
     return ",".join(("cpu", kind, pd.impl_name, *fields))
@@ -154,8 +156,11 @@ def _alpha_and_beta(op: Any) -> tuple[float, float]:
     return alpha, beta
 
 
-def _auxiliary(kind: str, desc: Any, tensors: dict[str, MemoryDesc]) -> Iterator[str]:
-    if kind == "softmax":
+def _auxiliary(kind: str, pd: PrimitiveDesc, tensors: dict[str, MemoryDesc]) -> Iterator[str]:
+    desc: Any = pd.desc
+    if kind.endswith("convolution"):
+        yield f"alg:{kind}_{'winograd' if pd.impl_name.startswith('winograd') else 'direct'}"
+    elif kind == "softmax":
         yield f"alg:softmax_{'log' if desc.log else 'accurate'}"
     elif hasattr(desc, "algorithm"):
         use_dst = "_use_dst_for_bwd" if getattr(desc, "use_dst", False) else ""

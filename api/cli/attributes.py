@@ -3,9 +3,10 @@
 import string
 from collections.abc import Mapping
 
+from primdnn.engine.attr import BINARY_ALGORITHMS
+
 from .problem import InputError, Step, Tensor, parse_dtype, parse_float, parse_int, quote
 
-_BINARY = {"add", "sub", "mul", "div", "max", "min", "ge", "gt", "le", "lt", "eq", "ne"}
 _ELTWISE_ALIASES = {"srelu": "soft_relu", "gelu": "gelu_tanh"}
 _ARGUMENTS = {"src": "src", "src0": "src", "wei": "weights", "dst": "dst"}
 _POLICY_MASKS = {"common": 0, "per_dim_0": 1, "per_dim_1": 2, "per_dim_01": 3, "per_dim_2": 4}
@@ -40,7 +41,7 @@ def parse_post_ops(text: str, dst: Tensor) -> tuple[Step, ...]:
 def _post_op(entry: str, dst: Tensor) -> Step:
     name, *fields = entry.split(":")
     name = name.lower().removeprefix("eltwise_").removeprefix("binary_")
-    if name in _BINARY:
+    if name in BINARY_ALGORITHMS:
         if not 1 <= len(fields) <= 3:
             raise InputError(f"post-op {quote(entry)} must be ALG:TYPE[:MASK[:TAG]]")
         axes = _axes(fields[1] if fields[1:] else "common", len(dst.dims), channel_axis=1)

@@ -1,6 +1,7 @@
 """Reading the executions in an `ONEDNN_VERBOSE` log, in its v0 and v1 formats."""
 
 import functools
+import operator
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -140,7 +141,9 @@ def _tensor(kind: str, name: str, operand: _Operand, dims: tuple[int, ...]) -> T
     elif operand.was_any or is_blocked or len(operand.tag) != len(dims):
         return Tensor(dims, operand.dtype, "any")
     if operand.strides and not is_blocked:
-        return Tensor(dims, operand.dtype, strides=parse_dims(operand.strides))
+        signs = (-1 if part.startswith("-") else 1 for part in operand.strides.split("x"))
+        sizes = parse_dims(re.sub("(^|x)-", r"\1", operand.strides))
+        return Tensor(dims, operand.dtype, strides=tuple(map(operator.mul, signs, sizes)))
     swap = str.maketrans("ab", "ba") if (kind, name) == ("deconv", "weights") else {}
     return Tensor(dims, operand.dtype, operand.tag.translate(swap))
 

@@ -96,7 +96,10 @@ class Run:
         memory = self.args[name]
         if name != "workspace":
             values = operand(name, memory.desc.dims, str(memory.desc.dtype), narrow=narrow)
-            dnn.reorder(self.stream, values, memory)
+            if 0 in (memory.desc.strides or ()):  # a broadcast input, which no reorder may write
+                memory.numpy()[...] = values
+            else:
+                dnn.reorder(self.stream, values, memory)
 
     def results(self) -> dict[str, NDArray[Any]]:
         """Row-major copies of the outputs."""

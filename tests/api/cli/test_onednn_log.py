@@ -5,6 +5,7 @@ import pytest
 
 import primdnn as dnn
 from primdnn import _verbose
+from primdnn.cli.measure import Bench
 from primdnn.cli.onednn_log import read_log
 from primdnn.cli.problem import Step, Tensor
 from primdnn.cli.runner import describe
@@ -119,7 +120,7 @@ def test_level_2_adds_creation_and_refusals_and_plans_print_each_step(verbose):
     assert [line.rpartition(",")[0] for line in lines()] == 2 * [
         "onednn_verbose,v1,primitive,exec,cpu,convolution,ref:any,forward_inference,"
         "src:u8::blocked:abc::f0 wei:s8::blocked:abc::f0 dst:f32:a:blocked:abc::f0,"
-        "attr-scales:wei:1:f32 attr-post-ops:sum:0.5,alg:convolution_auto,"
+        "attr-scales:wei:1:f32 attr-post-ops:sum:0.5,alg:convolution_direct,"
         "mb1_ic1oc2_iw4ow2kw3sw1dw0pw0"
     ]
     assert created.startswith("onednn_verbose,v1,primitive,create:cache_miss,cpu,convolution,")
@@ -130,3 +131,22 @@ def test_a_direction_on_a_primitive_that_has_none_is_refused():
     log = read_log([f"onednn_verbose,exec,cpu,reorder,jit,backward,{tensors},,,2x3,1"])
     with pytest.raises(dnn.InvalidArgumentsError, match="reorder takes no prop_kind"):
         describe(log.executions[0].problem)
+
+
+@pytest.mark.parametrize("strides", [(0, 1), (8, -1)])
+def test_broadcast_and_reversed_sources_replay(verbose, strides):
+    lines = verbose("1")
+    dnn.functional.reorder(dnn.Memory(dnn.MemoryDesc((3, 8), strides=strides)))
+    (execution,) = read_log(lines()).executions
+    assert execution.problem.tensors["src"].strides == strides
+    (outcome,) = Bench(dnn.Engine(), 0, check=True).measure(execution.problem)
+    assert outcome.status == "ok"
+
+
+def test_a_backward_line_keeps_the_forward_order_of_tensors(verbose):
+    lines, x = verbose("1"), np.ones((2, 2), np.float32)
+    tensor = dnn.MemoryDesc.from_array(x)
+    desc = dnn.InnerProductDesc(prop_kind="backward_data", src=tensor, weights=tensor)
+    dnn.prepare(desc)(diff_dst=x, weights=x)
+    tensors = lines()[-1].split(",")[8].split()
+    assert [word.partition(":")[0] for word in tensors] == ["src", "wei", "dst"]
