@@ -9,7 +9,7 @@ from primdnn._cache import CACHE, Entry
 from primdnn.engine.binding import as_memory
 from primdnn.engine.descriptor import Descriptor
 from primdnn.engine.errors import InvalidArgumentsError, invalid
-from primdnn.engine.memory import Array, Memory, allocate
+from primdnn.engine.memory import Array, Memory, allocate, with_whole_strides
 from primdnn.engine.memory_desc import MemoryDesc
 from primdnn.engine.primitive import Primitive
 from primdnn.engine.primitive_desc import PrimitiveDesc
@@ -37,9 +37,9 @@ def call(describe: Describe, tensors: dict[str, Any], out: Any, **options: Any) 
 
     entry = CACHE.get(tuple(key))
     if entry is None:
-        if split := [name for name, a in args.items() if name != "dst" and _splits_elements(a)]:
-            copies = {name: args[name].copy() for name in split}
-            return call(describe, args | copies, out, **options)
+        inputs = {name: with_whole_strides(a) for name, a in args.items() if name != "dst"}
+        if any(array is not args[name] for name, array in inputs.items()):
+            return call(describe, inputs, out, **options)
         descs = {name: _describe(name, array) for name, array in args.items()}
         pd = PrimitiveDesc(CACHE.engine, describe(**descs, **options))
         primitive = Primitive(pd)
@@ -82,12 +82,6 @@ def _frozen(value: Any) -> object:
     if isinstance(value, (str, np.dtype, type)):
         return type(value), value
     return object()  # such as an iterator: it matches no entry, and the descriptor judges it
-
-
-def _splits_elements(array: Array) -> bool:
-    """Whether a stride is no multiple of the element size, as for a field of packed records."""
-    pairs = zip(array.shape, array.strides, strict=True)
-    return array.size > 0 and any(n > 1 and stride % array.itemsize for n, stride in pairs)
 
 
 def _describe(name: str, array: Array) -> MemoryDesc:

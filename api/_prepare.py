@@ -1,7 +1,6 @@
 """`prepare`: a layer whose constant arguments are packed once."""
 
 from dataclasses import replace
-from math import gcd
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from primdnn.engine.descriptor import Descriptor
 from primdnn.engine.engine import Engine
 from primdnn.engine.errors import InvalidArgumentsError, shown
 from primdnn.engine.layout import may_repeat
-from primdnn.engine.memory import Array, Memory, allocate
+from primdnn.engine.memory import Array, Memory, allocate, with_whole_strides
 from primdnn.engine.memory_desc import MemoryDesc, axis_order, dense
 from primdnn.engine.packing import format_of
 from primdnn.engine.primitive import Primitive
@@ -135,8 +134,9 @@ class Prepared:
 
     def _tensor(self, name: str, value: Any) -> tuple[Memory | Array, MemoryDesc]:
         expected = self._args[name]
-        if isinstance(value, np.ndarray) and name not in self._problem.outputs:
-            value = _with_whole_strides(value, self._stream)
+        may_copy = name not in self._problem.outputs and not self._stream.recording
+        if may_copy and isinstance(value, np.ndarray):
+            value = with_whole_strides(value)
         tensor, desc = described(name, value, expected)
         if (desc.dims, desc.dtype) != (expected.dims, expected.dtype):
             raise InvalidArgumentsError(
@@ -179,14 +179,6 @@ class Prepared:
 @pickles.restores("Prepared")
 def _restore(pd: PrimitiveDesc, constants: dict[str, Memory], **settings: Any) -> Prepared:
     return Prepared(pd, Stream(pd.engine, **settings), constants)
-
-
-def _with_whole_strides(array: Array, stream: Stream) -> Array:
-    """A copy of an array whose strides split elements, such as a field of packed records."""
-    size = array.itemsize
-    if size > 1 and not stream.recording and gcd(size, *array.strides) != size:
-        return array.copy()
-    return array
 
 
 def prepare(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from math import prod
+from math import gcd, prod
 
 import numpy as np
 
@@ -120,6 +120,13 @@ def reshaped_strides(dims: Dims, strides: Dims, new_dims: Dims) -> Dims | None:
         result.append(stride)
         left, stride = left // size, stride * size
     return tuple(reversed(result))
+
+
+def splits_elements(dims: Dims, byte_strides: Dims, size: int) -> bool:
+    """Whether a stride is no multiple of the element size, as for a field of packed records."""
+    if size < 2 or gcd(size, *byte_strides) == size or 0 in dims:
+        return False
+    return any(n > 1 and stride % size for n, stride in zip(dims, byte_strides, strict=True))
 
 
 def may_repeat(dims: Dims, strides: Dims) -> bool:

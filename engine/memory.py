@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from primdnn.cdefs import ffi
 from primdnn.engine import dlpack, pickles, values
 from primdnn.engine.errors import InvalidArgumentsError, invalid
+from primdnn.engine.layout import splits_elements
 from primdnn.engine.memory_desc import MemoryDesc
 
 Array = NDArray[Any]
@@ -45,6 +46,11 @@ def allocate(nbytes: int, *, zeroed: bool = False) -> Array:
     block = (np.zeros if zeroed else np.empty)(nbytes + ALIGNMENT - 1, np.uint8)
     start = -address_of(block) % ALIGNMENT
     return block[start : start + nbytes]
+
+
+def with_whole_strides(array: Array) -> Array:
+    """The array, or a copy of it if no `MemoryDesc` can describe its strides."""
+    return array.copy() if splits_elements(array.shape, array.strides, array.itemsize) else array
 
 
 class Memory:

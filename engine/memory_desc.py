@@ -18,6 +18,7 @@ from primdnn.engine.layout import (
     merge_axes,
     parse_tag,
     reshaped_strides,
+    splits_elements,
 )
 
 MAX_DIMS: int = lib.MAX_DIMS
@@ -190,7 +191,7 @@ class MemoryDesc:
 @lru_cache(maxsize=256)
 def _of_array(dims: Dims, numpy_dtype: Any, strides: Dims) -> MemoryDesc:
     dtype = data_type("the array's dtype", numpy_dtype)
-    if all(dims) and any(s % dtype.size for n, s in zip(dims, strides, strict=True) if n > 1):
+    if splits_elements(dims, strides, dtype.size):
         rule = f"each must be a multiple of the element size, {dtype.size}"
         raise InvalidArgumentsError(f"the array's strides are {strides} bytes, but {rule}")
     return MemoryDesc(dims, dtype, strides=tuple([s // dtype.size for s in strides]))

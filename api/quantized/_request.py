@@ -12,7 +12,7 @@ from primdnn.engine.descriptor import Descriptor
 from primdnn.engine.enums import DataType
 from primdnn.engine.errors import InvalidArgumentsError, invalid
 from primdnn.engine.layout import Dims
-from primdnn.engine.memory import Array
+from primdnn.engine.memory import Array, with_whole_strides
 from primdnn.engine.memory_desc import MemoryDesc
 from primdnn.engine.primitive import Primitive
 from primdnn.engine.primitive_desc import PrimitiveDesc
@@ -73,8 +73,7 @@ class Request:
     def _execute(
         self, describe: Describe, attr: Attr | None, src: Array, dst: Array, scales: dict[str, Any]
     ) -> Array:
-        if any(stride % src.itemsize for stride in src.strides):
-            src = src.copy()
+        src = with_whole_strides(src)
         engine = CACHE.engine if self.stream is None else self.stream.engine
         desc = describe(src=MemoryDesc.from_array(src), dst=MemoryDesc.from_array(dst))
         entry = CACHE.get((engine, desc, attr))
