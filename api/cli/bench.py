@@ -39,7 +39,8 @@ def run(args: argparse.Namespace, engine: dnn.Engine) -> int:
         return 1
     for outcome in outcomes:
         if outcome.status == "invalid" or not summary["ok"]:
-            raise InputError(f"problem {quote(outcome.problem.text)}: {outcome.detail}")
+            problem = outcome.problem
+            raise InputError(f"{problem.origin}problem {quote(problem.text)}: {outcome.detail}")
     return 0
 
 

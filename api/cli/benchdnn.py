@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from .attributes import expand_tag, parse_post_ops, parse_quantization
@@ -61,7 +62,7 @@ def read_problems(kind: str, words: Iterable[str], *, default_batch: int = 2) ->
             raise InputError(f"{quote(word)} has no problem after it to apply to")
     reader = _Reader(kind, default_batch)
     for word in words[end:] + words[:end]:
-        reader.read(word, ())
+        reader.read(word, (), "")
     return reader.problems
 
 
@@ -85,13 +86,13 @@ class _Reader:
         self.problems: list[Problem] = []
         self.words = 0
 
-    def read(self, word: str, open_files: tuple[Path, ...]) -> None:
+    def read(self, word: str, open_files: tuple[Path, ...], origin: str) -> None:
         self.words += 1
         if self.words > MAX_WORDS:
             raise InputError(f"more than the limit of {MAX_WORDS} words in all")
         name, equals, value = word.partition("=")
         if not word.startswith("-"):
-            self._add_problem(word)
+            self._add_problem(word, origin)
         elif word == "--reset":
             self.options.clear()
         elif name == "--batch" and value:
@@ -104,15 +105,16 @@ class _Reader:
             known = ", ".join(f"--{option}=" for option in ("batch", *OPTIONS[self.kind]))
             raise InputError(f"{self.kind} has no option {quote(word)}; it takes {known}, --reset")
 
-    def _add_problem(self, word: str) -> None:
+    def _add_problem(self, word: str, origin: str) -> None:
         if len(self.problems) + math.prod(map(len, self.options.values())) > MAX_PROBLEMS:
             raise InputError(f"more than the limit of {MAX_PROBLEMS} problems")
         for choices in itertools.product(*self.options.values()):
             options = {name: v for name, v in zip(self.options, choices, strict=True) if v}
             try:
-                self.problems.append(_problem(self.kind, word, options, self.default_batch))
+                problem = _problem(self.kind, word, options, self.default_batch)
             except InputError as error:
                 raise InputError(f"problem {quote(word)}: {error}") from None
+            self.problems.append(replace(problem, origin=origin))
 
     def _read_file(self, path: Path, open_files: tuple[Path, ...]) -> None:
         """A name is looked up beside the files that led to it, and then in the current folder."""
@@ -130,6 +132,7 @@ class _Reader:
         continued = ""
         lines = read_lines(path, MAX_FILE_BYTES)
         for number, line in enumerate(lines, 1):
+            origin = f"{path}:{number}: "
             for word in _WORD.findall(line):
                 if word.startswith("#"):
                     break
@@ -137,9 +140,9 @@ class _Reader:
                     continued += word[:-1]
                     continue
                 try:
-                    self.read(continued + word, (*open_files, path))
+                    self.read(continued + word, (*open_files, path), origin)
                 except InputError as error:
-                    raise InputError(f"{path}:{number}: {error}") from None
+                    raise InputError(f"{origin}{error}") from None
                 continued = ""
         if continued:
             raise InputError(f"{path}:{len(lines)}: the file ends after a continuation backslash")

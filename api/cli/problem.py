@@ -49,6 +49,8 @@ class Problem:
     zero_points: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     name: str = ""
     repeats: int = 1
+    # `file:line: ` for one from a batch file.
+    origin: str = field(default="", compare=False)
 
     @property
     def direction(self) -> str:

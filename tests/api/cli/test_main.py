@@ -134,3 +134,10 @@ def test_a_long_run_on_a_terminal_shows_a_bar_and_clears_it(capsys, monkeypatch)
     assert list(table.progress("ab")) == ["a", "b"]
     err = capsys.readouterr().err
     assert "#.." in err and "1/2" in err and err.endswith(" \r")
+
+
+def test_a_problem_that_the_library_refuses_gets_its_file_and_line(run, tmp_path):
+    (tmp_path / "outer").write_text("2x3:3x4\n--batch=inner")
+    (tmp_path / "inner").write_text("# batches\n\n2x3x4:3x4x5")
+    status, _, err = run("bench matmul --check --batch=outer")
+    assert status == 2 and err.startswith("primdnn: inner:3: problem '2x3x4:3x4x5': ")
