@@ -186,8 +186,9 @@ def prepare(
 ) -> Prepared:
     """Initialises a problem, packs its constant arguments once, and returns a callable.
 
-    The layer keeps its own copy of each constant, but shares one that comes packed. It runs on
-    `stream`, or on one of its own.
+    The layer keeps its own copy of each constant, but shares one that comes packed; None is no
+    constant. It runs on `stream`, or on one of its own.
     """
     stream = Stream(Engine()) if stream is None else values.instance_of(Stream)("stream", stream)
-    return Prepared(PrimitiveDesc(stream.engine, desc, attr), stream, constants)
+    given = {name: value for name, value in constants.items() if value is not None}
+    return Prepared(PrimitiveDesc(stream.engine, desc, attr), stream, given)

@@ -157,3 +157,9 @@ def test_tune_returns_the_fastest(monkeypatch):
     assert pickle.loads(pickle.dumps(dnn.tune(engine, desc, attr))).impl_name == names[-2]
     with pytest.raises(dnn.InvalidArgumentsError, match="strides is 0"):
         dnn.tune(engine, convolution_desc(strides=0))
+
+
+def test_none_is_no_constant():
+    x = np.float32([[1, 2], [3, 4]])
+    desc = dnn.MatmulDesc(src=dnn.MemoryDesc(x.shape), weights=dnn.MemoryDesc(x.shape), bias=None)
+    assert np.array_equal(dnn.prepare(desc, weights=x, bias=None)(src=x), x @ x)
