@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from primdnn.cdefs import ffi, lib
 from primdnn.engine import values
@@ -51,6 +52,8 @@ class Binder:
             )
             for name, desc in args.items()
         ]
+        # Python unpacks a plain tuple faster than a named one.
+        self._rows: list[tuple[Any, ...]] = [tuple(parameter) for parameter in self._parameters]
         self._has_scratchpad = "scratchpad" in args
         # Arguments i and j share bytes of their spans when low < address i - address j < high.
         self._pairs = [
@@ -70,18 +73,19 @@ class Binder:
         if len(args) != len(self._names):
             self._refuse_names(args)
         addresses = []
-        for name, desc, is_output, dims, dtype, strides, number in self._parameters:
+        for name, desc, is_output, dims, dtype, strides, number in self._rows:
             value: Any = args.get(name)
-            if type(value) is Memory and (value._desc is desc or value._desc == desc):
+            kind = type(value)
+            if kind is Memory and (value._desc is desc or value._desc == desc):
                 address, writable = value._address, value._writable
             elif (
-                type(value) is np.ndarray
+                kind is ndarray
                 and value.shape == dims
                 and value.strides == strides
                 and value.dtype is dtype
             ):
                 address, writable = address_of(value), not is_output or value.flags.writeable
-            elif type(value) is number and -(1 << 31) <= value < 1 << 31:
+            elif kind is number and -(1 << 31) <= value < 1 << 31:
                 value = args[name] = ffi.new("float *" if number is float else "int32_t *", value)
                 address, writable = int(ffi.cast("uintptr_t", value)), False
             else:

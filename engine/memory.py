@@ -26,12 +26,12 @@ class TensorLike(Protocol):
 
 # NumPy's C ABI puts the data pointer first in an array object. `.ctypes.data` takes a microsecond.
 _FIRST_FIELDS = ffi.cast("uintptr_t *", object.__basicsize__)
-_WORD_BYTES = ffi.sizeof("uintptr_t")
+_WORD_SHIFT = ffi.sizeof("uintptr_t").bit_length() - 1
 
 
 def address_of(array: Array) -> int:
     """The address of element zero. `array` must be a NumPy array."""
-    address: int = _FIRST_FIELDS[id(array) // _WORD_BYTES]
+    address: int = _FIRST_FIELDS[id(array) >> _WORD_SHIFT]
     return address
 
 
