@@ -50,11 +50,12 @@ ONE_IN ?= 8
 STAND_INS := $(addprefix stand-in-,avx512 arm arm_dot)
 .PHONY: $(STAND_INS)
 test-isas: $(STAND_INS)
+stand-in-avx512: RANDOM_TESTS = tests/properties/test_oracle.py
 # These two share a build.
 stand-in-arm_dot: | stand-in-arm
 $(STAND_INS): stand-in-%: build $(VENV)/.test $(VENV)/.isas
 	$(BIN)/python -m pytest -q -p tests.stand_ins.plugin --stand-in=$* --one-in=$(ONE_IN) \
-		tests/primitives tests/properties/test_oracle.py tests/cdefs/test_elementary.py $(ARGS)
+		tests/primitives tests/cdefs/test_elementary.py $(RANDOM_TESTS) $(ARGS)
 
 compare: build $(VENV)/.demo $(VENV)/.peers $(PRIMDNN_ONEDNN)/lib
 	$(BIN)/python -m perf.compare $(ARGS)

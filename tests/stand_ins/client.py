@@ -118,8 +118,8 @@ def redirect(driver):
     isa.AVAILABLE.update(isa._load())
     construct = Program.__init__
 
-    def remember_arguments(program, instruction_set, tensors):
-        construct(program, instruction_set, tensors)
+    def remember_arguments(program, instruction_set, tensors, threads):
+        construct(program, instruction_set, tensors, threads)
         program.arguments = [tensor.desc for tensor in tensors.values()]
 
     def run_one(runner, operation, slots):

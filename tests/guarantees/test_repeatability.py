@@ -1,10 +1,11 @@
-"""A forward result does not depend on the rest of its batch, to the bit."""
+"""Neither the rest of a batch nor the number of threads changes a bit of a result."""
 
 import numpy as np
 import pytest
 
 import primdnn as dnn
 from tests.harness import md, run
+from tests.properties.expected import outputs_of
 
 
 def any_layout(*dims):
@@ -60,3 +61,32 @@ def test_one_image_gives_the_same_bits_in_any_batch(engine, rng, name):
             y = run(pd, inputs)["dst"][-1]
             first = results.setdefault(pd.impl_name.removesuffix("+reorder"), y)
             assert np.array_equal(y, first), f"{pd.impl_name} at a batch of {batch}"
+
+
+def convolution(src, weights, kind=dnn.ConvolutionDesc, **fields):
+    return kind(src=any_layout(*src), weights=any_layout(*weights), **fields)
+
+
+# Implementations cut their work by the engine's thread count. These have sums of several blocks.
+SPLIT = [
+    convolution((1, 300, 14, 14), (80, 300, 3, 3), padding=1),
+    convolution((2, 24, 57, 55), (40, 24, 3, 3)),
+    convolution((1, 2100, 7, 7), (130, 2100, 1, 1)),
+    convolution((1, 200, 9, 9), (200, 40, 3, 3), dnn.DeconvolutionDesc, strides=2),
+    convolution((2, 70, 14, 14), (150, 70, 3, 3), prop_kind="backward_data"),
+    convolution((5, 20, 40, 40), (24, 20, 3, 3), prop_kind="backward_weights"),
+    dnn.MatmulDesc(src=any_layout(150, 2500), weights=any_layout(2500, 200)),
+    dnn.MatmulDesc(src=any_layout(2, 2500), weights=dnn.MemoryDesc((2500, 300))),
+]
+
+
+@pytest.mark.parametrize("desc", SPLIT, ids=lambda desc: f"{desc.kind}{desc.src.dims}")
+def test_engines_of_any_size_give_the_same_bits(engine, rng, desc):
+    inputs, results = {}, {}
+    for threads in (1, 7, 64):
+        sized = dnn.Engine(isa=engine.isa, threads=threads)
+        for pd in dnn.PrimitiveDesc(sized, desc).implementations()[:-1]:
+            for name in {*pd.args} - {*inputs, *outputs_of(pd)}:
+                inputs[name] = rng.standard_normal(pd.args[name].dims, np.float32)
+            (y,) = run(pd, inputs, threads=2).values()
+            assert np.array_equal(y, results.setdefault(pd.impl_name, y)), (pd.impl_name, threads)
