@@ -61,3 +61,9 @@ def test_the_reference_has_every_public_name():
     words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text()))
     names = {name for module in (dnn, dnn.functional, dnn.quantized) for name in module.__all__}
     assert names - words == set()
+
+
+def test_links():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
