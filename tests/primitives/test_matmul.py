@@ -78,7 +78,7 @@ def test_a_few_rows_of_int8_read_plain_weights_in_place(engine, rng, how):
     desc = dnn.MatmulDesc(src=md(x), weights=as_laid_out(w, how))
     attr, expected = dnn.Attr(zero_points={"src": (0,)}), (x - z) @ w
     results = check(engine, desc, attr, expected=expected, src=x, weights=w, src_zero_point=z)
-    assert next(iter(results)).startswith("gemv")
+    assert any(name.startswith("gemv") and "+reorder" not in name for name in results)
 
 
 def test_scales_by_row_and_by_column(engine, rng):
