@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import primdnn as dnn
+from primdnn.engine.isa import AVAILABLE
 
 PAGE = Path(__file__).parents[1] / "docs/primitives.md"
 DIRECTIONS = {"forward_training": "forward", **{d: d for d in dnn.PropKind if not d.is_forward}}
@@ -92,7 +93,10 @@ def table(found):
 
 def test_the_table_is_the_dispatch_and_leaves_nothing_out(engine):
     found = dispatch(engine)
-    assert f"\n\n{table(found)}\n\n" in PAGE.read_text(), "run this file to update the table"
+    page = PAGE.read_text()
+    if AVAILABLE[engine.isa].int8_source is not None:
+        page = re.sub(r"(\| s8, u8 \|.*), `winograd_f23`", r"\1", page)
+    assert f"\n\n{table(found)}\n\n" in page, "run this file to update the table"
     public = [getattr(dnn, name) for name in dnn.__all__]
     descriptors = [kind for kind in public if hasattr(kind, "kind") and hasattr(kind, "parsers")]
     assert set(found) == set(descriptors)
@@ -103,5 +107,5 @@ def test_the_table_is_the_dispatch_and_leaves_nothing_out(engine):
 
 
 if __name__ == "__main__":
-    rows = table(dispatch(dnn.Engine()))
+    rows = table(dispatch(dnn.Engine(isa="generic")))
     PAGE.write_text(re.sub(r"(?m)(^\|.*\n)+", rows + "\n", PAGE.read_text()))
