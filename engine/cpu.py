@@ -1,4 +1,4 @@
-"""Facts about this machine: how many threads to use, and the size of its caches."""
+"""Facts about this machine: how many threads to use, and the size of its L2 cache."""
 
 import os
 from collections.abc import Iterator
@@ -54,15 +54,15 @@ def cgroup_quotas(membership: Path, mount: Path) -> Iterator[int]:
 
 
 @cache
-def cache_bytes(level: int) -> int:
-    """The size of the data cache at level 1 or 2, or a common size where it is not published."""
+def l2_bytes() -> int:
+    """The size of the second-level cache, or a common size where it is not published."""
     for index in range(4):
         folder = Path(f"/sys/devices/system/cpu/cpu0/cache/index{index}")
-        if _read(folder / "level") == str(level) and _read(folder / "type") != "Instruction":
+        if _read(folder / "level") == "2" and _read(folder / "type") != "Instruction":
             kib = _whole_number(_read(folder / "size").removesuffix("K"))
             if kib:
-                return max(32 << 10 if level == 1 else 256 << 10, min(kib << 10, 2 << 20))
-    return 32 << 10 if level == 1 else 512 << 10
+                return max(256 << 10, min(kib << 10, 2 << 20))
+    return 512 << 10
 
 
 def _whole_number(text: str) -> int:

@@ -80,8 +80,7 @@ class Program:
         self.tensors = dict(tensors)
         # Puts a fault that one of the jobs reports into words.
         self.describe_fault: Callable[[Fault], str] = str
-        # What was booked, by name, and each job's kernel and item count.
-        self.bookings: list[tuple[str, int]] = []
+        # Each job's kernel and item count.
         self.job_items: list[tuple[str, int]] = []
         self.isas_used: set[str] = set()
         self._slot_count = lib.SLOT_FIRST_ARGUMENT + len(tensors)
@@ -101,8 +100,7 @@ class Program:
         offset = self._bytes[slot]
         self._bytes[slot] += round_up(count * dtype.size, ALIGNMENT)
         if self._bytes[slot] > MAX_BYTES:
-            raise UnimplementedError(f"needs more than {MAX_BYTES} bytes of scratch")
-        self.bookings.append((name, count * dtype.size))
+            raise UnimplementedError(f"needs more than {MAX_BYTES} bytes of scratch for {name}")
         return Ref(slot, offset)
 
     def book_tensor(self, name: str, desc: MemoryDesc) -> Tensor:

@@ -9,6 +9,16 @@ struct block {
     int64_t stride, row, rows, col, cols;
 };
 
+/* An item's part of a result of `rows` by `cols` that is cut into blocks, columns fastest. */
+INLINE struct block block_of_item(float *data, int64_t item, int64_t rows, int64_t cols,
+                                  int64_t block_rows, int64_t block_cols)
+{
+    int64_t col = take_digit(&item, ceil_div(cols, block_cols)) * block_cols;
+    int64_t row = item * block_rows, width = min64(block_cols, cols - col);
+    return (struct block){
+        data, ceil_div(width, VLEN) * VLEN, row, min64(block_rows, rows - row), col, width};
+}
+
 /* Runs the stages over the block, in place, and stores it to dst. */
 #define epilogue_apply BASE_NAME(epilogue_apply)
 void epilogue_apply(const struct epilogue *e, const struct context *ctx, const struct block *block);

@@ -159,17 +159,16 @@ KERNEL(weights_gradient, weights_gradient_params)
 KERNEL(split_sum, split_sum_params)
 {
     _Alignas(vf32) float data[MAP_BLOCK];
-    int64_t col = take_digit(&item, ceil_div(p->cols, p->block_cols)) * p->block_cols;
-    int64_t row = item * p->block_rows, cols = min64(p->block_cols, p->cols - col);
-    struct block b = {
-        data, ceil_div(cols, VLEN) * VLEN, row, min64(p->block_rows, p->rows - row), col, cols};
+    struct block b = block_of_item(data, item, p->rows, p->cols, p->block_rows, p->block_cols);
     memset(data, 0, (size_t)(b.rows * b.stride) * sizeof(float));
     for (int64_t split = 0; split < p->splits; split++)
         for (int64_t r = 0; r < b.rows; r++) {
-            const float *part = (float *)at(ctx, p->parts) + (split * p->rows + row + r) * p->cols;
+            const float *part =
+                (float *)at(ctx, p->parts) + (split * p->rows + b.row + r) * p->cols;
             float *sum = data + r * b.stride;
-            for (int64_t c = 0; c < cols; c += VLEN)
-                vf32_store(sum + c, vf32_load(sum + c) + vf32_load_upto(part + col + c, cols - c));
+            for (int64_t c = 0; c < b.cols; c += VLEN)
+                vf32_store(sum + c,
+                           vf32_load(sum + c) + vf32_load_upto(part + b.col + c, b.cols - c));
         }
     epilogue_apply(&p->epilogue, ctx, &b);
 }

@@ -4,7 +4,7 @@ from math import prod
 from typing import NamedTuple
 
 from primdnn.cdefs import lib
-from primdnn.engine.cpu import cache_bytes
+from primdnn.engine.cpu import l2_bytes
 from primdnn.engine.enums import F32
 from primdnn.engine.layout import Dims, round_up
 from primdnn.engine.program import Program, Ref
@@ -64,7 +64,7 @@ def add_gemm(
         narrowest=64 if gather else 1 if in_registers else 4 * isa.vlen,
     )
     block_rows, padded = blocking.block_rows(isa), taps > 0 and src.is_padded
-    has_few_weights = 0 < 4 * taps * depth * cols <= cache_bytes(2) // 2
+    has_few_weights = 0 < 4 * taps * depth * cols <= l2_bytes() // 2
     is_blocked = block_taps * block_depth < taps * depth
     sums = block_rows * round_up(blocking.block_cols if is_blocked else 1, 4 * isa.vlen)
     params = {
