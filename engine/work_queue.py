@@ -20,6 +20,7 @@ class WorkQueue:
         self._submitted = self._finished = 0
         self._faults: deque[tuple[int, BaseException]] = deque()
         self._lost: list[range] = []
+        self._first_dropped: int | None = None
         self._start_empty()
         _queues.add(self)
 
@@ -47,6 +48,8 @@ class WorkQueue:
     def wait(self, number: int | None = None) -> None:
         """Drains, and raises the earliest fault so far. Later ones are noted on it."""
         last = self.drain(number)
+        if last >= (self._first_dropped or last + 1) and threading.current_thread().daemon:
+            raise SystemExit  # exit is about to end this thread anyway, and this prints nothing
         if any(number in lost for lost in self._lost):
             raise Error("this work was queued before a fork, and runs only in the parent")
         with self._lock:
@@ -117,7 +120,9 @@ class WorkQueue:
 
     def _stop(self) -> None:
         with self._lock:
-            self._pending = deque([_report_dropped] * len(self._pending))
+            if dropped := len(self._pending):
+                self._first_dropped = self._submitted - dropped + 1
+                self._pending = deque([_report_dropped] * dropped)
         self.drain()
 
 

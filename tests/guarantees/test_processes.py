@@ -109,6 +109,38 @@ def test_exit_drops_queued_work_and_does_not_hang():
     assert run_in_child(exit_with_work_queued) == "finished\n"
 
 
+def exit_while_daemon_threads_wait():
+    def after_our_own_handler():
+        for thread in waiters:
+            thread.join()
+        print("ended")
+
+    def wait_and_go_on(wait):
+        wait()
+        print("a result that was never computed")
+
+    def hold_the_queue():
+        running.set()
+        while not stream._queue._first_dropped:
+            time.sleep(0.001)
+
+    assert "primdnn.engine.work_queue" not in sys.modules
+    atexit.register(after_our_own_handler)
+    faulthandler.dump_traceback_later(300, exit=True)
+    product, running = Product(), threading.Event()
+    stream = dnn.Stream(product.engine, asynchronous=True)
+    stream._queue.put(hold_the_queue)
+    running.wait()
+    waits = [product.start(stream)[1].wait, product.start(stream)[1].wait, stream.wait]
+    waiters = [threading.Thread(target=wait_and_go_on, args=[w], daemon=True) for w in waits]
+    for thread in waiters:
+        thread.start()
+
+
+def test_daemon_threads_that_wait_for_dropped_work_end_silently():
+    assert run_in_child(exit_while_daemon_threads_wait) == "ended\n"
+
+
 def drop_arrays():
     # Arrays this large go back to the system when freed, so a late read would crash.
     stream, result = dnn.Stream(dnn.Engine(), asynchronous=True), np.zeros(1 << 18, np.float32)
