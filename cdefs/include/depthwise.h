@@ -2,19 +2,21 @@
 #include "product.h"
 
 /* Outputs of one line that are summed at once. */
-enum { DEPTHWISE_RUN = 7, DEPTHWISE_MAX_COLS = 256 };
+enum { DEPTHWISE_RUN = 7, DEPTHWISE_MAX_COLS = 256, DEPTHWISE_MAX_LINES = 32 };
 
 /* A convolution whose groups are too small for a register tile, vectorised over output channels.
  * An item takes `block_height` by `block_width` outputs of `block_cols` channels. Inputs are
- * widened to f32 as they are loaded, less their zero point. Weights are
- * [vector][input channel of the group][tap][VLEN] floats. With `staged`, which is for whole vectors
- * of f32 with a channel to each group and one depth tap, an item first copies its inputs there. */
+ * widened to f32, less their zero point. Weights are
+ * [vector][input channel of the group][tap][VLEN] floats. `depthwise` keeps `ring_lines` lines of
+ * `ring_pixels` inputs in `ring` for each depth tap; `small_groups` has no ring. */
 struct depthwise_params {
     struct image src;
     struct ref weights;
     int64_t cols, group_cols, block_cols, block_height, block_width;
-    int prefetches; /* the tensors are too large to be in cache */
-    struct ref sums, staged;
+    int64_t sum_lines; /* finished together, which needs them to follow each other in the result */
+    int64_t ring_lines, ring_pixels;
+    int prefetches; /* the tensors are f32, and too large to be in cache */
+    struct ref sums, ring;
     struct output output;
 };
 

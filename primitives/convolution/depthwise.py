@@ -1,6 +1,7 @@
 """Convolutions whose groups are too small for the register tile."""
 
 from itertools import accumulate
+from math import gcd
 
 from primdnn.cdefs import lib
 from primdnn.engine.enums import F16, F32
@@ -15,7 +16,7 @@ from primdnn.primitives.product.output import Struct
 from primdnn.primitives.product.panels import F32_LANE, Matrices, panel_layout
 
 RUN: int = lib.DEPTHWISE_RUN
-# The outputs of one item.
+# The outputs that are finished together, and the fewest that make an item.
 BLOCK_FLOATS = 4096
 # Integer sums are kept in f32, which is exact below this.
 EXACT_F32 = 1 << 24
@@ -83,19 +84,24 @@ class Depthwise(ActivationImplementation):
 
     def _add_phase(self, program: Program, src: Image, weights: Ref, output: Struct) -> None:
         problem, vlen, (d, h, w) = self.problem, self.isa.vlen, src.windows
-        cols = problem.groups * problem.result_channels
-        # A block's weights stay in L1 while its pixels pass.
-        most = min(lib.DEPTHWISE_MAX_COLS, max(1, 4096 // (64 * src.channels * problem.taps)) * 64)
-        # Pixels this far apart compete for a few of L1's sets, so each input is best read once.
-        is_crowded = src.strides[4] % 2048 == 0 and src.dtype is F32 and cols % vlen == 0
-        is_small = d.kernel == 1 and max(h.extent, w.extent, h.stride, w.stride) <= 7
-        stages = is_crowded and is_small and src.channels == problem.result_channels == 1
-        block_cols = even_block(round_up(cols, vlen), 4 * vlen if stages else most, 4 * vlen)
-        width = even_block(w.output, 8 * RUN, RUN)
+        cols, has_ring = problem.groups * problem.result_channels, self._gains_from_ring(src)
+        prefetches = src.dtype is F32 and program.tensors[problem.source].desc.nbytes > CACHED_BYTES
+        if has_ring:
+            most_cols, most_runs = (128, 8) if prefetches else (4 * vlen, 128 // vlen)
+        else:
+            # A block's weights stay in L1 while its pixels pass.
+            most_cols, most_runs = max(1, 64 // (src.channels * problem.taps)) * 64, 8
+        most_cols = min(most_cols, lib.DEPTHWISE_MAX_COLS)
+        block_cols = even_block(round_up(cols, vlen), most_cols, 4 * vlen)
+        width = even_block(w.output, most_runs * RUN, RUN)
         blocks = src.images * d.output * ceil_div(w.output, width) * ceil_div(cols, block_cols)
-        height = even_block(
-            h.output, max(1, (2 if stages else 1) * BLOCK_FLOATS // (width * block_cols))
-        )
+        height = cached_lines = even_block(h.output, max(1, BLOCK_FLOATS // (width * block_cols)))
+        if has_ring:
+            # Each item fills a ring afresh, so items are as tall as the threads allow.
+            threads = program.threads
+            cuts = round_up(ceil_div(4 * threads, blocks), threads // gcd(threads, blocks))
+            height = max(height, ceil_div(h.output, cuts))
+        sum_lines = cached_lines if width == w.output else 1
         params = {
             "src": src.struct(),
             "weights": weights,
@@ -104,17 +110,32 @@ class Depthwise(ActivationImplementation):
             "block_cols": block_cols,
             "block_height": height,
             "block_width": width,
-            "prefetches": program.tensors[problem.source].desc.nbytes > CACHED_BYTES,
-            "sums": program.book("sums", height * width * block_cols, F32, per_thread=True),
+            "sum_lines": sum_lines,
+            "prefetches": prefetches,
+            "sums": program.book("sums", sum_lines * width * block_cols, F32, per_thread=True),
             "output": output,
         }
-        if stages:
-            lines = (height - 1) * h.stride + max(1, h.extent)
+        if has_ring:
+            lines = max(1, h.extent)
             pixels = (round_up(width, RUN) - 1) * w.stride + max(1, w.extent)
-            params["staged"] = program.book(
-                "staged", lines * pixels * block_cols, F32, per_thread=True
-            )
-        cycles = self.cycles() / len(problem.phases.phases)
+            floats = d.kernel * lines * pixels * block_cols
+            ring = program.book("ring", floats, F32, per_thread=True)
+            params |= {"ring": ring, "ring_lines": lines, "ring_pixels": pixels}
         program.add_job(
-            "depthwise", params, items=blocks * ceil_div(h.output, height), cycles=cycles
+            "depthwise" if has_ring else "small_groups",
+            params,
+            items=blocks * ceil_div(h.output, height),
+            cycles=self.cycles() / len(problem.phases.phases),
         )
+
+    def _gains_from_ring(self, src: Image) -> bool:
+        """Whether to copy the inputs before they are used, as the kernel `depthwise` does."""
+        d, h, w = src.windows
+        if not src.channels == self.problem.result_channels == 1:
+            return False
+        if d.kernel * h.extent > lib.DEPTHWISE_MAX_LINES or w.extent > 64 or w.stride > 4:
+            return False
+        # A strided window uses each input too seldom to repay a plain copy. But pixels that are a
+        # multiple of 1 KiB apart compete for a few of L1's sets.
+        is_plain = src.dtype is F32 and self.problem.groups % self.isa.vlen == 0
+        return not is_plain or w.stride == 1 or src.strides[4] % 1024 == 0

@@ -56,6 +56,10 @@ NAMED = [
     case((1, 512, 5, 9), 512, (3, 3), padding=1, strides=(2, 1), groups=512),
     case((1, 32, 6, 15), 32, (3, 3), padding=1, strides=(1, 2), groups=2),
     case((1, 32, 5, 15), 32, (5, 5), padding=2, strides=2, groups=32),
+    case((1, 41, 12, 240), 41, (3, 3), padding=((2, 1), (0, 5)), groups=41),
+    case((1, 19, 4, 9, 8), 19, (3, 2, 5), padding=3, strides=2, dilation=(2, 3, 1), groups=19),
+    case((1, 16, 14, 30), 16, (2, 2), padding=4, strides=(4, 3), dilation=(1, 2), groups=16),
+    case((1, 16, 5, 9), 16, (3, 2), padding=(17, 33), dilation=(16, 64), groups=16),
 ]
 
 
