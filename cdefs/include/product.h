@@ -68,13 +68,14 @@ struct pack_params {
 };
 
 /* Copies an image into `dst` as [N][D][H][W][group][depth] lanes, with the padding that the windows
- * give as `before`, and `output` as each padded size. */
+ * give as `before`, and `output` as each padded size. Pixels are `pixel_bytes` apart. If that is
+ * less than whole lanes, the source is dense and of one group, and a lane may hold parts of two
+ * pixels. */
 struct stage_params {
     struct image src;
     struct ref dst, zero_point;
     enum lane lane;
-    int64_t groups, depth, block_pixels;
-    int64_t pixel_lanes;
+    int64_t groups, depth, block_pixels, pixel_bytes;
 };
 
 /* Faults unless the zero point lies from `low` to `high`. */

@@ -69,6 +69,24 @@ uint32_t sum_lanes(enum lane lane, const void *data, int64_t lanes)
     return total;
 }
 
+static void fill_bytes(char *to, int64_t bytes, int32_t padding)
+{
+    fill_lanes(to, bytes / 4, padding);
+    for (int64_t i = bytes - bytes % 4; i < bytes; i++)
+        to[i] = ((const char *)&padding)[i % 4];
+}
+
+/* Pixels of bytes that follow each other on both sides. Nothing past them is written. */
+static void gather_tightly(enum lane lane, enum data_type type, struct runs r)
+{
+    int64_t elements = r.runs * r.count;
+    r.runs = r.element_stride = 1;
+    r.count = elements - elements % per_lane(lane);
+    gather_lanes(lane, type, &r, 0);
+    for (int64_t i = r.count; i < elements; i++)
+        move_element(lane, type, r.dst, i, r.src + i);
+}
+
 KERNEL(stage, stage_params)
 {
     const struct image *src = &p->src;
@@ -79,15 +97,15 @@ KERNEL(stage, stage_params)
     int32_t padding = lane_of(p->lane, (int32_t)code);
 
     int64_t first = take_digit(&item, ceil_div(w->output, p->block_pixels)) * p->block_pixels;
-    int64_t end = min64(first + p->block_pixels, w->output), pixel_bytes = 4 * p->pixel_lanes;
+    int64_t end = min64(first + p->block_pixels, w->output), pixel_bytes = p->pixel_bytes;
     char *line = (char *)at(ctx, p->dst) + item * w->output * pixel_bytes;
     int64_t y = take_digit(&item, h->output) - h->before;
     int64_t z = take_digit(&item, d->output) - d->before;
     int64_t low = max64(first, w->before), high = min64(end, w->before + w->input);
     if (y < 0 || y >= h->input || z < 0 || z >= d->input || low >= high)
         low = high = end;
-    fill_lanes(line + first * pixel_bytes, (low - first) * p->pixel_lanes, padding);
-    fill_lanes(line + high * pixel_bytes, (end - high) * p->pixel_lanes, padding);
+    fill_bytes(line + first * pixel_bytes, (low - first) * pixel_bytes, padding);
+    fill_bytes(line + high * pixel_bytes, (end - high) * pixel_bytes, padding);
     if (low == high)
         return;
 
@@ -100,11 +118,15 @@ KERNEL(stage, stage_params)
                      pixel_bytes,
                      src->channels,
                      strides[1]};
+    if (pixel_bytes % 4) {
+        gather_tightly(p->lane, src->type, r);
+        return;
+    }
     int64_t groups = p->groups;
     if (src->channels % per_lane(p->lane) == 0) {
         r.count *= groups;
         groups = 1;
-        if (r.src_stride == r.count * r.element_stride && p->pixel_lanes == p->groups * p->depth) {
+        if (r.src_stride == r.count * r.element_stride && pixel_bytes == 4 * p->groups * p->depth) {
             r.count *= r.runs;
             r.runs = 1;
         }

@@ -88,7 +88,7 @@ INLINE void fuse_rows(enum data_type type, int integer, int whole, struct fused_
             vs32 codes[4];
             UNROLLED_FOR (int v = 0; v < 4; v++)
                 codes[v] = vf32_round_to_s32(fuse_vector(type, integer, &r, &c, v, VLEN));
-            vs32_store_bytes(type, r.dst, codes);
+            vs32_store(r.dst, (vs32)vu8_narrow(codes, type == TYPE_S8));
         } else if (whole) {
             UNROLLED_FOR (int v = 0; v < 4; v++)
                 vf32_store_as(type, r.dst + v * VLEN * type_size(type),

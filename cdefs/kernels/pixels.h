@@ -44,12 +44,14 @@ static inline void locate_pixels(const struct image *image, uintptr_t base, int6
         struct point corner = {z * w[0].stride - w[0].before, y * w[1].stride - w[1].before,
                                x * w[2].stride - w[2].before};
         uintptr_t address = base + (uintptr_t)(n * image->strides[0]) + point_offset(image, corner);
-        for (int64_t end = min64(count, i + w[2].output - x); i < end; i++, address += step) {
+        int64_t end = min64(count, i + w[2].output - x);
+        for (int64_t j = i; corners && j < end; j++, corner.x += w[2].stride)
+            corners[j] = corner;
+        for (; i + 4 <= end; i += 4)
+            UNROLLED_FOR (int j = 0; j < 4; j++, address += step)
+                addresses[i + j] = address;
+        for (; i < end; i++, address += step)
             addresses[i] = address;
-            if (corners)
-                corners[i] = corner;
-            corner.x += w[2].stride;
-        }
         if (++y == w[1].output) {
             y = 0;
             if (++z == w[0].output) {

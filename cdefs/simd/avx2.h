@@ -157,16 +157,6 @@ INLINE void vs32_store_s8(s8 *p, vs32 x)
     _mm_storeu_si64(p, _mm_packs_epi16(pack_to_s16(x), pack_to_s16(x)));
 }
 
-#define vs32_store_bytes vs32_store_bytes
-INLINE void vs32_store_bytes(enum data_type type, void *p, const vs32 x[4])
-{
-    __m256i low = _mm256_packs_epi32((__m256i)x[0], (__m256i)x[1]);
-    __m256i high = _mm256_packs_epi32((__m256i)x[2], (__m256i)x[3]);
-    __m256i bytes =
-        type == TYPE_U8 ? _mm256_packus_epi16(low, high) : _mm256_packs_epi16(low, high);
-    vs32_store(p, (vs32)vf32_permute((vf32)bytes, (vs32){0, 4, 1, 5, 2, 6, 3, 7}));
-}
-
 INLINE void vs32_store_u16(u16 *p, vs32 x)
 {
     _mm_storeu_si128((void *)p, _mm_packus_epi32(_mm256_castsi256_si128((__m256i)x),

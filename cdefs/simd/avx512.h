@@ -136,17 +136,6 @@ INLINE void vs32_store_s8(s8 *p, vs32 x)
     vs32_store_u8((u8 *)p, x);
 }
 
-#define vs32_store_bytes vs32_store_bytes
-INLINE void vs32_store_bytes(enum data_type type, void *p, const vs32 x[4])
-{
-    __m512i low = _mm512_packs_epi32((__m512i)x[0], (__m512i)x[1]);
-    __m512i high = _mm512_packs_epi32((__m512i)x[2], (__m512i)x[3]);
-    __m512i bytes =
-        type == TYPE_U8 ? _mm512_packus_epi16(low, high) : _mm512_packs_epi16(low, high);
-    vs32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-    vs32_store(p, (vs32)vf32_permute((vf32)bytes, order));
-}
-
 INLINE void vs32_store_u16(u16 *p, vs32 x)
 {
     _mm256_storeu_si256((void *)p, _mm512_cvtepi32_epi16((__m512i)x));

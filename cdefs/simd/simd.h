@@ -83,20 +83,6 @@ INLINE void vu8_store_upto(void *p, vu8 x, int64_t n)
         copy_short(p, &x, n);
 }
 
-/* Four vectors whose lanes already fit `type`, u8 or s8. An instruction set may have a faster one.
- */
-#ifndef vs32_store_bytes
-INLINE void vs32_store_bytes(enum data_type type, void *p, const vs32 x[4])
-{
-    UNROLLED_FOR (int i = 0; i < 4; i++) {
-        if (type == TYPE_U8)
-            vs32_store_u8((u8 *)p + i * VLEN, x[i]);
-        else
-            vs32_store_s8((s8 *)p + i * VLEN, x[i]);
-    }
-}
-#endif
-
 /* 2 * VLEN elements of u8 or s8, widened. An instruction set may have a faster one. */
 #ifndef vs16_load_bytes
 INLINE vs16 vs16_load_bytes(enum data_type type, const void *p)

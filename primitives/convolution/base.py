@@ -1,11 +1,12 @@
 """What the implementations that compute an activation share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
+from itertools import accumulate
 
 from primdnn.engine.implementation import Implementation
 from primdnn.engine.memory_desc import strided
-from primdnn.engine.program import Program, Tensor
+from primdnn.engine.program import Program, Ref, Tensor
 from primdnn.primitives.convolution.phases import Phase, Taps
 from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
 from primdnn.primitives.product.image import add_zero_point_check
@@ -62,15 +63,21 @@ class ActivationImplementation(Implementation[ConvolutionProblem]):
         self.problem.widen_bias(program)
         return self.problem.epilogue(program)
 
-    def phase_outputs(self, program: Program) -> Iterator[tuple[Phase, Struct]]:
-        """Each phase, with the `struct output` of its part of the result."""
+    def phase_jobs(
+        self, program: Program, sizes: Sequence[int]
+    ) -> Iterator[tuple[Phase, Ref, Struct]]:
+        """Each phase, with its packed weights and the `struct output` of its part of the result.
+
+        `sizes` has the packed bytes of each of the phases' kernels.
+        """
+        weights, starts = program.ref("weights"), [0, *accumulate(sizes)]
         whole = self.epilogue(program)
         for phase in self.problem.phases.phases:
             part = whole
             if phase.step != (1, 1, 1):
                 part = copy(whole)
                 part.operands = [_sliced(operand, phase) for operand in whole.operands]
-            yield phase, self.output(part)
+            yield phase, weights.plus(starts[phase.kernel or 0]), self.output(part)
 
 
 def _sliced(tensor: Tensor, phase: Phase) -> Tensor:

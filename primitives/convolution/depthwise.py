@@ -1,6 +1,5 @@
 """Convolutions whose groups are too small for the register tile."""
 
-from itertools import accumulate
 from math import gcd
 
 from primdnn.cdefs import lib
@@ -73,14 +72,12 @@ class Depthwise(ActivationImplementation):
     def plan(self, program: Program) -> None:
         problem, vlen = self.problem, self.isa.vlen
         self.check_zero_point(program)
-        starts = [0, *accumulate([part.nbytes(F32_LANE, vlen) for part in self.matrices])]
-        for phase, output in self.phase_outputs(program):
+        sizes = [part.nbytes(F32_LANE, vlen) for part in self.matrices]
+        for phase, weights, output in self.phase_jobs(program, sizes):
             src = Image.of(program.tensors[problem.source], phase.windows, problem.groups)
             if phase.kernel is None:
                 src = src._replace(windows=(src.windows[0]._replace(kernel=0), *src.windows[1:]))
-            self._add_phase(
-                program, src, program.ref("weights").plus(starts[phase.kernel or 0]), output
-            )
+            self._add_phase(program, src, weights, output)
 
     def _add_phase(self, program: Program, src: Image, weights: Ref, output: Struct) -> None:
         problem, vlen, (d, h, w) = self.problem, self.isa.vlen, src.windows

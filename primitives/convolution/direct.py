@@ -1,6 +1,5 @@
 """The register tile over a convolution's windows: read in place, or through im2col."""
 
-from itertools import accumulate
 from math import prod
 
 from primdnn.engine.enums import F32
@@ -16,25 +15,31 @@ from primdnn.primitives.product.panels import Matrices, lane_for, panel_layout
 
 # Below this many lanes a tap is too short a loop, so a window's line is made one run.
 FEW_LANES = 16
+# An image of so few lanes may be staged with any padding that leaves it this small.
+FEW_PIXELS = 4096
 
 
 class TiledConvolution(ActivationImplementation):
     """Rows are output pixels, columns are channels, and the reduction is (tap, channel)."""
 
-    def choose_weights(self) -> Layouts:
-        """Sets `lane` and `matrices`, and returns the weights' layout."""
+    def choose_lane(self) -> None:
+        """Sets `lane`, and `depth`, the lanes of one tap."""
         problem = self.problem
         source, weights = problem.args[problem.source], problem.args["weights"]
         self.lane = lane_for(self.isa, source.dtype, weights.dtype)
         self.depth = self.lane.count(problem.source_channels)
         whole_lanes = problem.source_channels % self.lane.elements == 0
         self.holds_lanes = source.dtype is self.lane.native and whole_lanes
+
+    def choose_weights(self, run_taps: int = 1) -> Layouts:
+        """Sets `matrices`, and returns the weights' layout. `run_taps` taps fill whole lanes."""
+        problem = self.problem
         groups, summed, produced = self.channel_steps()
         self.matrices = [
-            Matrices(start, groups, taps + summed, produced, problem.source_channels)
+            Matrices(start, groups, taps + summed, produced, run_taps * problem.source_channels)
             for start, taps in map(self.tap_steps, problem.phases.kernels)
         ]
-        self.weights = panel_layout(weights, self.isa, self.lane, self.matrices)
+        self.weights = panel_layout(problem.args["weights"], self.isa, self.lane, self.matrices)
         return {"weights": self.weights}
 
     def product_cycles(self, *, folded: bool) -> float:
@@ -52,17 +57,14 @@ class TiledConvolution(ActivationImplementation):
     def add_phases(self, program: Program, src: Image, *, gather: bool) -> None:
         """One job for each phase. A staged source of a single phase has its windows already."""
         problem, lane, vlen = self.problem, self.lane, self.isa.vlen
-        starts = [0, *accumulate([part.nbytes(lane, vlen) for part in self.matrices])]
+        sizes = [part.nbytes(lane, vlen) for part in self.matrices]
         cols = problem.result_channels
-        for phase, output in self.phase_outputs(program):
-            index = phase.kernel or 0
-            matrix_bytes = (
-                0 if phase.kernel is None else self.matrices[index].matrix_bytes(lane, vlen)
-            )
+        for phase, weights, output in self.phase_jobs(program, sizes):
+            matrix_bytes = 0 if phase.kernel is None else sizes[phase.kernel] // problem.groups
             add_gemm(
                 program,
                 src if problem.phase_count == 1 else src._replace(windows=phase.windows),
-                program.ref("weights").plus(starts[index]),
+                weights,
                 cols,
                 Batch((problem.groups,), (src.group_stride,), (matrix_bytes,), cols=cols),
                 output,
@@ -95,44 +97,61 @@ class Direct(TiledConvolution):
         problem = self.problem
         self.require_activation()
         self.require_phases()
-        layouts = self.choose_weights()
-        order = problem.channels_last
-        self.pads = self.folds = False
+        self.choose_lane()
+        source, order, w = problem.source, problem.channels_last, problem.windows[2]
+        is_short = 0 < self.depth < FEW_LANES and problem.groups == problem.phase_count == 1
+        can_fold = is_short and w.kernel > 1 and w.dilation == 1
+        self.pads = (can_fold or not self.holds_lanes) and self._has_modest_padding()
+        self.folds = can_fold and self.pads
+        # Integer pixels need not be whole lanes: what is read of the next one meets a zero weight.
+        self.is_tight = (
+            can_fold
+            and problem.is_integer
+            and problem.source_channels % self.lane.elements != 0
+            and not problem.has_weights_zero_point
+        )
         self.stages = not self.holds_lanes
-        if (
-            problem.phase_count == 1
-            and (self.stages or self.depth < FEW_LANES)
-            and not problem.is_empty
-        ):
-            windows = problem.phases.phases[0].windows
-            inputs = prod([w.input for w in windows])
-            modest = prod(padded_sizes(windows)) <= 2 * inputs
-            w = windows[2]
-            can_fold = modest and problem.groups == 1 and w.kernel > 1 and w.dilation == 1
-            self.folds = can_fold and 0 < self.depth < FEW_LANES
-            given = problem.args[problem.source]
-            is_dense = given.is_any or (self.folds and given == self.dense(problem.source, order))
-            self.stages |= self.folds and (w.is_padded or not is_dense)
-            self.pads = modest
-        if self.stages and problem.args[problem.source].dims[1] < FEW_LANES:
-            layouts[problem.source] = self.plain(problem.source, order)
+        if self.folds:
+            given = problem.args[source]
+            is_dense = given.is_any or given == self.dense(source, order)
+            self.stages |= problem.phases.phases[0].windows[2].is_padded or not is_dense
+
+        layouts = self.choose_weights(w.kernel if self.is_tight else 1)
+        if self.is_tight:
+            self.require(self.folds or problem.is_empty, "needs less padding")
+            layouts[source] = self.dense(source, order)
+        elif self.stages and problem.args[source].dims[1] < FEW_LANES:
+            layouts[source] = self.plain(source, order)
         else:
-            layouts[problem.source] = self.contiguous(problem.source, order)
+            layouts[source] = self.contiguous(source, order)
         return layouts | {problem.result: self.contiguous(problem.result, order)}
+
+    def _has_modest_padding(self) -> bool:
+        """Whether a staged copy of the source can hold the padding too."""
+        problem = self.problem
+        if problem.phase_count > 1 or problem.is_empty:
+            return False
+        windows = problem.phases.phases[0].windows
+        inputs = prod([w.input for w in windows])
+        few_pixels = FEW_PIXELS if self.depth < FEW_LANES else 0
+        return prod(padded_sizes(windows)) <= max(2 * inputs, few_pixels)
 
     def cycles(self) -> float:
         problem = self.problem
         cycles = self.product_cycles(folded=self.folds)
         if self.stages:
             pixels = problem.args[problem.source].size / max(1, problem.source_channels)
-            cycles += 2000 + pixels * self.depth * (1.5 if self.depth < FEW_LANES else 0.3)
+            cycles += 2000 + pixels * self.depth * (
+                1.5 if self.depth < FEW_LANES and not self.is_tight else 0.3
+            )
         return cycles
 
     def plan(self, program: Program) -> None:
         src = self.source(program)
         if self.stages:
             zero_point = program.ref(f"{self.problem.source}_zero_point")
-            src = stage(program, src, self.lane, zero_point, pad=self.pads)
+            tight_bytes = self.is_tight * src.channels * 4 // self.lane.elements
+            src = stage(program, src, self.lane, zero_point, pad=self.pads, pixel_bytes=tight_bytes)
         self.add_phases(program, src, gather=False)
 
 
@@ -153,6 +172,7 @@ class Im2col(TiledConvolution):
         problem = self.problem
         self.require_activation()
         self.require(problem.direction is Direction.FORWARD, "im2col needs the forward direction")
+        self.choose_lane()
         layouts = self.choose_weights()
         for name in (problem.source, problem.result):
             layouts[name] = self.plain(name, problem.channels_last)

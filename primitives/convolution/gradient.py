@@ -2,6 +2,7 @@
 
 from math import prod
 
+from primdnn.cdefs import lib
 from primdnn.engine.enums import F32
 from primdnn.engine.implementation import Implementation, Layouts
 from primdnn.engine.layout import ceil_div
@@ -39,7 +40,7 @@ class GradientImplementation(Implementation[ConvolutionProblem]):
         """The time of the tiles, and of packing y."""
         problem = self.problem
         rows, cols = problem.taps * problem.x_channels, problem.y_channels
-        packing = self.pixels * ceil_div(rows, 192) * (4 + cols / 4)
+        packing = self.pixels * ceil_div(rows, lib.MAX_BLOCK_ROWS) * (4 + cols / 4)
         return problem.groups * (tile_cycles(self.isa, rows, cols, self.pixels) + packing)
 
     def plan(self, program: Program) -> None:
@@ -96,8 +97,10 @@ class DirectGradient(GradientImplementation):
 
     def plan_weights(self, program: Program, x: Image, y: Image, y_sums: Tensor | None) -> bool:
         if self.stages:
-            spare = 16 if x.channels * x.groups % 64 == 0 else 0
-            x = stage(program, x, F32_LANE, ABSENT, pad=True, spare_lanes=spare)
+            # A spare cache line keeps pixels from competing for a few sets.
+            floats = x.channels * x.groups
+            floats += 16 if floats % 64 == 0 else 0
+            x = stage(program, x, F32_LANE, ABSENT, pad=True, pixel_bytes=4 * floats)
         weights = program.tensors["diff_weights"]
         add_weights_gradient(
             program, x, y, weights, self.row_axes, column_sums=y_sums, gather=False
@@ -128,7 +131,11 @@ class Im2colGradient(GradientImplementation):
             self.pixels * problem.groups * problem.taps * each * ceil_div(problem.y_channels, 128)
         )
         if not is_contiguous_along(layouts[problem.y], 1):
-            cycles += layouts[problem.y].size * 3 * ceil_div(problem.taps * problem.x_channels, 192)
+            cycles += (
+                layouts[problem.y].size
+                * 3
+                * ceil_div(problem.taps * problem.x_channels, lib.MAX_BLOCK_ROWS)
+            )
         if not is_contiguous_along(layouts["diff_weights"], 0):
             cycles += layouts["diff_weights"].size * 3
         return self.product_cycles() + cycles

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from primdnn.engine.enums import F32, U8, DataType
+from primdnn.engine.enums import U8, DataType
 from primdnn.engine.layout import Dims, ceil_div
 from primdnn.engine.program import Fault, Program, Ref, Tensor
 from primdnn.primitives.product.panels import Lane
 from primdnn.primitives.window import Window, as_5d
 
 ONE_PIXEL = (Window(1, 1, 1),) * 3
-STAGE_BLOCK_LANES = 8192
+STAGE_BLOCK_BYTES = 32 << 10
 
 
 class Image(NamedTuple):
@@ -71,6 +71,15 @@ class Image(NamedTuple):
             channels=self.channels * w.kernel, windows=(*outer, w._replace(kernel=1))
         )
 
+    def subsampled(self) -> "Image":
+        """Without the pixels that a strided window of one tap passes over."""
+        strides, windows = list(self.strides), list(self.windows)
+        for axis, w in enumerate(self.windows):
+            if w.kernel == 1 and w.stride > 1 and w.output > 1 and not w.before and not w.is_padded:
+                strides[2 + axis] *= w.stride
+                windows[axis] = Window(w.output, w.output, 1)
+        return self._replace(strides=tuple(strides), windows=tuple(windows))
+
     def struct(self) -> tuple[Any, ...]:
         """C's `struct image`."""
         return (self.at, self.dtype.code, self.channels, self.strides, self.windows)
@@ -82,22 +91,24 @@ def padded_sizes(windows: Sequence[Window]) -> Dims:
 
 
 def stage(
-    program: Program, src: Image, lane: Lane, zero_point: Ref, *, pad: bool, spare_lanes: int = 0
+    program: Program, src: Image, lane: Lane, zero_point: Ref, *, pad: bool, pixel_bytes: int = 0
 ) -> Image:
     """Copies a source into shared scratch as lanes, with its padding if `pad`.
 
-    `spare_lanes` are left after each pixel.
+    Pixels are `pixel_bytes` apart, by default just the lanes that they take. If that is no whole
+    number of lanes, each line of a window becomes one tap, which may end in the next pixel's data.
     """
+    src = src.subsampled()
     windows = src.windows
     sizes = padded_sizes(windows) if pad else tuple([w.input for w in windows])
     depth = lane.count(src.channels)
-    pixel_lanes = src.groups * depth + spare_lanes
+    x = pixel_bytes or 4 * src.groups * depth
     lines = src.images * sizes[0] * sizes[1]
-    at = program.book("staged source", lines * sizes[2] * pixel_lanes, F32)
+    at = program.book("staged source", lines * sizes[2] * x + 3 * bool(x % 4))
     copied = [
         Window(w.input, n, 1, before=w.before * pad) for w, n in zip(windows, sizes, strict=True)
     ]
-    block = max(1, STAGE_BLOCK_LANES // max(1, pixel_lanes))
+    block = max(1, STAGE_BLOCK_BYTES // max(1, x))
     params = {
         "src": src._replace(windows=tuple(copied)).struct(),
         "dst": at,
@@ -106,16 +117,16 @@ def stage(
         "groups": src.groups,
         "depth": depth,
         "block_pixels": block,
-        "pixel_lanes": pixel_lanes,
+        "pixel_bytes": x,
     }
-    cycles = lines * sizes[2] * pixel_lanes / 2
+    cycles = lines * sizes[2] * x / 8
     program.add_job("stage", params, items=lines * ceil_div(sizes[2], block), cycles=cycles)
 
     if pad:
-        windows = tuple(
-            [w._replace(input=n, before=0) for w, n in zip(windows, sizes, strict=True)]
-        )
-    x = 4 * pixel_lanes
+        windows = tuple([Window(n, *w[1:5]) for w, n in zip(windows, sizes, strict=True)])
+    if x % 4:
+        depth = lane.count(src.channels * windows[2].kernel)
+        windows = (*windows[:2], windows[2]._replace(kernel=1))
     strides = (x * prod(sizes), 4 // lane.elements, x * sizes[1] * sizes[2], x * sizes[2], x)
     dtype = lane.native or src.dtype
     channels = depth * lane.elements

@@ -60,6 +60,9 @@ NAMED = [
     case((1, 19, 4, 9, 8), 19, (3, 2, 5), padding=3, strides=2, dilation=(2, 3, 1), groups=19),
     case((1, 16, 14, 30), 16, (2, 2), padding=4, strides=(4, 3), dilation=(1, 2), groups=16),
     case((1, 16, 5, 9), 16, (3, 2), padding=(17, 33), dilation=(16, 64), groups=16),
+    case((2, 5, 3, 9, 10), 9, (1, 1, 3), strides=(2, 3, 1), padding=(0, (0, 4), (2, 1))),
+    case((1, 3, 1, 6000), 4, (1, 2), padding=(0, 1)),
+    case((1, 3, 2, 2), 4, (3, 3), padding=40),
 ]
 
 
