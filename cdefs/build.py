@@ -59,6 +59,10 @@ FLAGS = (
 )
 
 
+# Without this, the speed of a register tile moves by 3% with where the linker puts it.
+TILE_FLAGS = ("-falign-loops=32",)
+
+
 class Unit(NamedTuple):
     """One run of the compiler."""
 
@@ -169,7 +173,8 @@ def _table_units(
         + f'{{"{isa.name}", "{isa.features}", "{isa.extends}", {shape}, kernels}};\n',
     )
     for source in (*sources, table):
-        yield Unit(source, folder / f"{source.stem}.o", flags)
+        own = TILE_FLAGS if source.match("tile_*.c") else ()
+        yield Unit(source, folder / f"{source.stem}.o", flags + own)
 
 
 def _write(path: Path, text: str) -> Path:
