@@ -26,20 +26,9 @@ class PostOp:
     desc: MemoryDesc | None = None
 
     def __post_init__(self) -> None:
-        kind = values.one_of(("eltwise", "sum", "binary"))("kind", self.kind)
-        parsers: dict[str, values.Parser[Any]] = {
-            "alpha": values.optional(values.number),
-            "beta": values.optional(values.number),
-            "scale": values.number,
-            "zero_point": int32,
-        }
-        if kind == "eltwise":
-            parsers["algorithm"] = values.one_of(ELTWISE_ALGORITHMS)
-        elif kind == "binary":
-            parsers["algorithm"] = values.one_of(BINARY_ALGORITHMS)
-            parsers["desc"] = values.instance_of(MemoryDesc)
-        for name, parse in parsers.items():
-            object.__setattr__(self, name, parse(name, getattr(self, name)))
+        given = self.__dict__
+        for name, parse in _POST_OP_PARSERS[_parse_kind("kind", self.kind)].items():
+            given[name] = parse(name, given[name])
 
     @classmethod
     def eltwise(
@@ -78,6 +67,24 @@ def int32(name: str, value: Any) -> int:
     return code
 
 
+_NUMBERS: dict[str, values.Parser[Any]] = {
+    "alpha": values.optional(values.number),
+    "beta": values.optional(values.number),
+    "scale": values.number,
+    "zero_point": int32,
+}
+_POST_OP_PARSERS: dict[str, dict[str, values.Parser[Any]]] = {
+    "eltwise": {**_NUMBERS, "algorithm": values.one_of(ELTWISE_ALGORITHMS)},
+    "sum": _NUMBERS,
+    "binary": {
+        **_NUMBERS,
+        "algorithm": values.one_of(BINARY_ALGORITHMS),
+        "desc": values.instance_of(MemoryDesc),
+    },
+}
+_parse_kind = values.one_of(_POST_OP_PARSERS)
+
+
 class AxesByArgument(Mapping[str, tuple[int, ...]]):
     """A frozen map from an argument's name to the axes along which a value varies."""
 
@@ -108,6 +115,11 @@ class AxesByArgument(Mapping[str, tuple[int, ...]]):
 _NOTHING = AxesByArgument("", {})
 
 
+def _parse_axes(name: str, axes: Any) -> AxesByArgument:
+    is_empty = axes is _NOTHING or (type(axes) is dict and not axes)
+    return _NOTHING if is_empty else AxesByArgument(name, axes)
+
+
 @pickles.restores("Attr")
 @dataclass(frozen=True, kw_only=True)
 class Attr:
@@ -123,10 +135,9 @@ class Attr:
     scratchpad: str = "library"
 
     def __post_init__(self) -> None:
+        given = self.__dict__
         for name, parse in _ATTR_PARSERS.items():
-            value = getattr(self, name)
-            if value is not _NOTHING or name == "post_ops":
-                object.__setattr__(self, name, parse(name, value))
+            given[name] = parse(name, given[name])
 
     def __reduce__(self) -> pickles.Reduced:
         axes = {"scales": dict(self.scales), "zero_points": dict(self.zero_points)}
@@ -135,8 +146,8 @@ class Attr:
 
 _ATTR_PARSERS: dict[str, values.Parser[Any]] = {
     "post_ops": values.tuple_of(values.instance_of(PostOp)),
-    "scales": AxesByArgument,
-    "zero_points": AxesByArgument,
+    "scales": _parse_axes,
+    "zero_points": _parse_axes,
     "scratchpad": values.one_of(("library", "user")),
 }
 NO_ATTR = Attr()

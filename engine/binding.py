@@ -1,7 +1,7 @@
 """Checks the arguments of an execution, and turns them into the addresses that C reads."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -20,48 +20,36 @@ _OVERLAP_EFFORT = 1_000_000
 _NUMBER_TYPES = {F32: float, S32: int}
 
 
-class _Parameter(NamedTuple):
-    name: str
-    desc: MemoryDesc
-    is_output: bool
-    # What an array that matches has in the usual case. The strides count bytes.
-    dims: tuple[int, ...]
-    dtype: np.dtype[Any] | None
-    strides: tuple[int, ...] | None
-    # The type of a plain number that may stand for it.
-    number: Any
-
-
 class Binder:
     """The parameters of one primitive. It converts nothing, and writes nothing."""
 
     def __init__(self, problem: Problem, args: Mapping[str, MemoryDesc]) -> None:
         self._problem = problem
+        self._descs = args
         self._names = list(args)
-        self._parameters = [
-            _Parameter(
-                name,
-                desc,
-                name in problem.outputs or name == "scratchpad",
-                desc.dims,
-                None if desc.strides is None else desc.dtype.numpy,
-                desc.strides and tuple([stride * desc.dtype.size for stride in desc.strides]),
-                _NUMBER_TYPES[desc.dtype]
-                if name in problem.value_axes and desc.size == 1
-                else None,
-            )
-            for name, desc in args.items()
-        ]
-        # Python unpacks a plain tuple faster than a named one.
-        self._rows: list[tuple[Any, ...]] = [tuple(parameter) for parameter in self._parameters]
         self._has_scratchpad = "scratchpad" in args
+        # Each argument's name, descriptor and whether it is an output; the dims, dtype and byte
+        # strides of an array that matches in the usual case; and the type of a plain number that
+        # may stand for it. Python unpacks a plain tuple faster than a named one.
+        self._rows: list[tuple[Any, ...]] = []
+        spans = []
+        for index, (name, desc) in enumerate(args.items()):
+            is_output = name in problem.outputs or name == "scratchpad"
+            dtype = strides = number = None
+            if desc.strides is not None:
+                dtype, strides = desc.dtype.numpy, tuple(map(desc.dtype.size.__mul__, desc.strides))
+            if name in problem.value_axes and desc.size == 1:
+                number = _NUMBER_TYPES[desc.dtype]
+            self._rows.append((name, desc, is_output, desc.dims, dtype, strides, number))
+            if desc.nbytes:
+                spans.append((index, is_output, -desc.origin, desc.nbytes - desc.origin))
         # Arguments i and j share bytes of their spans when low < address i - address j < high.
         self._pairs = [
-            (i, j, a.desc.origin - b.desc.origin - a.desc.nbytes, a.desc.origin - b.desc.origin + n)
-            for i, a in enumerate(self._parameters)
-            if a.is_output and a.desc.nbytes
-            for j, b in enumerate(self._parameters)
-            if (n := b.desc.nbytes) and (j < i or not b.is_output)
+            (i, j, other_start - end, other_end - start)
+            for i, is_output, start, end in spans
+            if is_output
+            for j, other_is_output, other_start, other_end in spans
+            if j < i or not other_is_output
         ]
 
     def bind(self, args: dict[str, Any], *, deferred: bool) -> tuple[list[int], bool]:
@@ -125,21 +113,21 @@ class Binder:
 
     def _check_overlap(self, i: int, j: int, addresses: list[int], args: dict[str, Any]) -> bool:
         """For two arguments whose spans meet: True if in place, False if disjoint, or raises."""
-        output, other = self._parameters[i], self._parameters[j]
-        if (output.name, other.name) in self._problem.in_place and _are_one_tensor(
-            output.desc, addresses[i], other.desc, addresses[j], self._problem.reshapes
+        output, other, descs = self._names[i], self._names[j], self._descs
+        if (output, other) in self._problem.in_place and _are_one_tensor(
+            descs[output], addresses[i], descs[other], addresses[j], self._problem.reshapes
         ):
             return True
-        first, second = _elements(args[output.name]), _elements(args[other.name])
+        first, second = _elements(args[output]), _elements(args[other])
         try:
             if not np.shares_memory(first, second, _OVERLAP_EFFORT):  # type: ignore[arg-type]
                 return False
         except np.exceptions.TooHardError:
             pass
         rule = "an output may not overlap another argument"
-        if (output.name, other.name) in self._problem.in_place:
+        if (output, other) in self._problem.in_place:
             rule = "to work in place, they must be exactly the same tensor"
-        raise InvalidArgumentsError(f"{output.name} overlaps {other.name}, but {rule}")
+        raise InvalidArgumentsError(f"{output} overlaps {other}, but {rule}")
 
 
 assert (lib.SLOT_SHARED, lib.SLOT_FIRST_ARGUMENT) == (1, 3), "`bind` writes the table in this order"

@@ -41,18 +41,25 @@ class Descriptor:
         return pickles.reduced(type(self).__name__, **state)
 
     def __post_init__(self) -> None:
-        parse_optional_tensor("dst", self.dst)
         given = self.__dict__
+        parse_optional_tensor("dst", given["dst"])
         for name, parse in self.parsers.items():
             given[name] = parse(name, given[name])
 
     def _check_sizes(self) -> None:
         """Refuses an axis so long that `problem` could not even do arithmetic on it."""
         for name, value in vars(self).items():
-            for desc in value if type(value) is tuple else (value,):
-                if type(desc) is MemoryDesc and desc.dims and max(desc.dims) > MAX_BYTES:
-                    check_size(name, desc)
+            if type(value) is MemoryDesc:
+                _check_axes(name, value)
+            elif type(value) is tuple and value and type(value[0]) is MemoryDesc:
+                for desc in value:
+                    _check_axes(name, desc)
 
     def problem(self, attr: Attr, hint: Problem | None) -> Problem:
         """Checks the problem as a whole. `hint` is the forward problem of a backward one."""
         raise NotImplementedError
+
+
+def _check_axes(name: str, desc: MemoryDesc) -> None:
+    if sum(desc.dims) > MAX_BYTES:
+        check_size(name, desc)

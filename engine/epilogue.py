@@ -16,7 +16,7 @@ from primdnn.engine.strided_copy import add_strided_copy, lies_across
 
 def broadcast(tensor: Tensor, dims: Dims) -> Tensor:
     """The tensor stretched to `dims`, as in NumPy."""
-    if tensor.dims == dims:
+    if tensor.desc.dims == dims:
         return tensor
     strides = (0,) * (len(dims) - len(tensor.dims)) + tensor.strides
     return Tensor(tensor.at, strided(dims, tensor.dtype, strides))
@@ -101,6 +101,8 @@ class Epilogue:
                     value_of(problem, program, f"{name}_scale", tensor.dims),
                     value_of(problem, program, f"{name}_zero_point", tensor.dims),
                 )
+        if not problem.value_axes:
+            return self
         dims = self.operands[0].dims
         self.binary("div", value_of(problem, program, f"{problem.result}_scale", dims))
         zero_point = value_of(problem, program, f"{problem.result}_zero_point", dims)
@@ -112,12 +114,19 @@ class Epilogue:
 
     def struct(self, row_axes: Sequence[int], col_axis: int | None) -> dict[str, Any]:
         """C's `struct epilogue`. A row is a row-major index over `row_axes`."""
-        strides = [operand.strides for operand in self.operands]
-        return self._struct(
-            [self.operands[0].dims[axis] for axis in row_axes],
-            [[steps[axis] for axis in row_axes] for steps in strides],
-            [0 if col_axis is None else steps[col_axis] for steps in strides],
-        )
+        dims, strides = self.operands[0].dims, [operand.strides for operand in self.operands]
+        row_dims, row_strides = merge_axes(dims, strides, row_axes)
+        operands = []
+        for index, (at, desc) in enumerate(self.operands):
+            col_stride = 0 if col_axis is None else strides[index][col_axis]
+            operands.append((at, desc.dtype.code, col_stride, row_strides[index]))
+        return {
+            "row_rank": len(row_dims),
+            "row_dims": row_dims,
+            "stage_count": len(self.stages),
+            "stages": self.stages,
+            "operands": operands,
+        }
 
     def reference_struct(self) -> dict[str, Any]:
         """The form that `reference_finish` takes."""
@@ -131,10 +140,8 @@ class Epilogue:
             source, across = program.book_tensor("aligned source", aligned), source
             add_strided_copy(program, across, source)
         index = self.operand(source)
-        order = axis_order(dst.desc)
         dims, strides = merge_axes(
-            [dst.dims[axis] for axis in order],
-            [[steps[axis] for axis in order] for steps in (o.strides for o in self.operands)],
+            dst.dims, [o.strides for o in self.operands], axis_order(dst.desc)
         )
         merged = [
             Tensor(operand.at, strided(dims, operand.dtype, steps))
@@ -169,20 +176,3 @@ class Epilogue:
             items=ceil_div(count, block),
             cycles=count * 50,
         )
-
-    def _struct(
-        self, row_dims: Sequence[int], row_strides: Sequence[Sequence[int]], col_strides: list[int]
-    ) -> dict[str, Any]:
-        row_dims, merged = merge_axes(row_dims, row_strides)
-        return {
-            "row_rank": len(row_dims),
-            "row_dims": row_dims,
-            "stage_count": len(self.stages),
-            "stages": self.stages,
-            "operands": [
-                (operand.at, operand.dtype.code, col_stride, strides)
-                for operand, col_stride, strides in zip(
-                    self.operands, col_strides, merged, strict=True
-                )
-            ],
-        }

@@ -82,8 +82,11 @@ class Implementation(Generic[P]):
         self, name: str, order: Iterable[int] | None = None, dtype: DataType | None = None
     ) -> MemoryDesc:
         """An argument with no gaps, its axes in `order` from the outermost; None is row-major."""
-        given = self.problem.args[name]
-        return dense(given.dims, dtype or given.dtype, order)
+        given, made = self.problem.args[name], self.problem.dense_layouts
+        key = (given.dims, dtype or given.dtype, None if order is None else tuple(order))
+        if key not in made:
+            made[key] = dense(*key)
+        return made[key]
 
 
 class Reference(Implementation[P]):

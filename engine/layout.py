@@ -33,7 +33,7 @@ def dense_strides(dims: Sequence[int], order: Iterable[int] | None = None) -> Di
     """The strides of a tensor with no gaps. `order` lists its axes, outermost first."""
     strides = [0] * len(dims)
     stride = 1
-    for axis in reversed(range(len(dims)) if order is None else list(order)):
+    for axis in range(len(dims))[::-1] if order is None else tuple(order)[::-1]:
         strides[axis] = stride
         stride *= dims[axis] or 1
     return tuple(strides)
@@ -83,14 +83,18 @@ def blocked_axes(dims: Dims, tag: str) -> tuple[Axis, ...]:
     )
 
 
-def merge_axes(dims: Sequence[int], strides: Sequence[Sequence[int]]) -> tuple[Dims, list[Dims]]:
+def merge_axes(
+    dims: Sequence[int], strides: Sequence[Sequence[int]], axes: Iterable[int] | None = None
+) -> tuple[Dims, list[Dims]]:
     """Drops axes of size 1, and joins neighbours that every tensor steps through evenly.
 
-    `strides` has one entry per tensor. At least one axis is left.
+    `strides` has one entry per tensor. `axes` picks and orders some. At least one is left.
     """
     sizes: list[int] = []
     steps: list[Dims] = []
-    for size, step in zip(dims, zip(*strides, strict=True), strict=True):
+    by_axis = list(zip(*strides, strict=True))
+    for axis in range(len(dims)) if axes is None else axes:
+        size, step = dims[axis], by_axis[axis]
         if size == 1:
             continue
         if steps and steps[-1] == tuple([s * size for s in step]):

@@ -22,6 +22,7 @@ from primdnn.engine.layout import (
 )
 
 MAX_DIMS: int = lib.MAX_DIMS
+_parse_text = values.instance_of(str)
 
 
 class Packing(NamedTuple):
@@ -50,7 +51,9 @@ class MemoryDesc:
     # Bytes from the lowest address to element zero.
     origin: int
     packing: Packing | None
-    _key: tuple[object, ...]
+    # Equal for layouts that place every element alike. For a plain one, the strides, with 0
+    # wherever a stride means nothing.
+    _placement: Any
 
     def __init__(
         self,
@@ -63,56 +66,22 @@ class MemoryDesc:
         dims = values.integers("dims", dims)
         if len(dims) > MAX_DIMS or (dims and min(dims) < 0):
             raise invalid("dims", dims, f"there may be at most {MAX_DIMS}, and none negative")
+        dtype = data_type("dtype", dtype)
         if strides is not None:
             strides = values.integers("strides", strides)
             if layout is not None:
                 raise invalid("layout", layout, "it must be None when strides are given")
             if len(strides) != len(dims):
                 raise invalid("strides", strides, f"dims {dims} need one stride each")
+            same = strided(dims, dtype, strides)
         elif layout is None:
-            strides = dense_strides(dims)
-        elif values.instance_of(str)("layout", layout) != "any":
+            same = dense(dims, dtype)
+        elif _parse_text("layout", layout) == "any":
+            same = undecided(dims, dtype)
+        else:
             order, blocks = parse_tag(layout, len(dims))
-            if not blocks:
-                layout, strides = None, dense_strides(dims, order)
-        self._fill(dims, data_type("dtype", dtype), layout, strides, None)
-
-    def _fill(
-        self,
-        dims: Dims,
-        dtype: DataType,
-        layout: str | None,
-        strides: Dims | None,
-        packing: Packing | None,
-    ) -> "MemoryDesc":
-        below = span = 0
-        placement: object = packing or layout
-        if 0 in dims and packing is None:
-            placement = layout == "any"
-        elif strides is not None:
-            steps = []
-            span = 1
-            for size, stride in zip(dims, strides, strict=True):
-                steps.append(stride if size > 1 else 0)
-                span += abs(stride) * (size - 1)
-                if stride < 0:
-                    below -= stride * (size - 1)
-            placement = tuple(steps)
-        elif layout is not None and layout != "any" and packing is None:
-            axes = blocked_axes(dims, layout)
-            span = prod(size for axis in axes for size, _ in axis)
-            placement = tuple(map(_placement, dims, axes))
-        self.__dict__.update(
-            dims=dims,
-            dtype=dtype,
-            layout=layout,
-            strides=strides,
-            packing=packing,
-            origin=below * dtype.size,
-            nbytes=packing.nbytes if packing else span * dtype.size,
-            _key=(dims, dtype, placement),
-        )
-        return self
+            same = _blocked(dims, dtype, layout) if blocks else dense(dims, dtype, order)
+        object.__setattr__(self, "__dict__", same.__dict__)
 
     @classmethod
     def from_array(cls, a: Any) -> "MemoryDesc":
@@ -160,10 +129,15 @@ class MemoryDesc:
         return MemoryDesc(dims, self.dtype, strides=strides)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, MemoryDesc) and self._key == other._key
+        return (
+            isinstance(other, MemoryDesc)
+            and self.dims == other.dims
+            and self.dtype is other.dtype
+            and self._placement == other._placement
+        )
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return hash((self.dims, self.dtype, self._placement))
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError(f"MemoryDesc is frozen, so {name} cannot change")
@@ -212,24 +186,68 @@ def _restore(
     return MemoryDesc(dims, dtype, layout, strides=strides)
 
 
+def _made(
+    dims: Dims,
+    dtype: DataType,
+    layout: str | None,
+    strides: Dims | None,
+    placement: Any,
+    nbytes: int,
+    origin: int = 0,
+) -> MemoryDesc:
+    is_packed = layout == "packed"
+    if 0 in dims and not is_packed:
+        placement, nbytes, origin = layout == "any" or (0,) * len(dims), 0, 0
+    desc = object.__new__(MemoryDesc)
+    fields = {
+        "dims": dims,
+        "dtype": dtype,
+        "layout": layout,
+        "strides": strides,
+        "packing": placement if is_packed else None,
+        "origin": origin,
+        "nbytes": nbytes,
+        "_placement": placement,
+    }
+    object.__setattr__(desc, "__dict__", fields)
+    return desc
+
+
 def strided(dims: Dims, dtype: DataType, strides: Dims) -> MemoryDesc:
     """A plain layout, from values that are known to be well formed."""
-    return object.__new__(MemoryDesc)._fill(dims, dtype, None, strides, None)
+    steps, above, below = [], 1, 0
+    for size, stride in zip(dims, strides, strict=True):
+        steps.append(stride if size > 1 else 0)
+        if stride > 0:
+            above += stride * (size - 1)
+        elif stride:
+            below -= stride * (size - 1)
+    size = dtype.size
+    return _made(dims, dtype, None, strides, tuple(steps), (above + below) * size, below * size)
 
 
 def dense(dims: Dims, dtype: DataType, order: Iterable[int] | None = None) -> MemoryDesc:
     """A layout with no gaps. `order` lists the axes, outermost first; None is row-major."""
-    return strided(dims, dtype, dense_strides(dims, order))
+    strides = steps = dense_strides(dims, order)
+    if 1 in dims:
+        steps = tuple([strides[axis] if size > 1 else 0 for axis, size in enumerate(dims)])
+    return _made(dims, dtype, None, strides, steps, prod(dims) * dtype.size)
+
+
+def _blocked(dims: Dims, dtype: DataType, tag: str) -> MemoryDesc:
+    axes = blocked_axes(dims, tag)
+    span = prod(size for axis in axes for size, _ in axis)
+    return _made(dims, dtype, tag, None, tuple(map(_placement, dims, axes)), span * dtype.size)
 
 
 def undecided(dims: Dims, dtype: DataType) -> MemoryDesc:
     """The layout `any`."""
-    return object.__new__(MemoryDesc)._fill(dims, dtype, "any", None, None)
+    return _made(dims, dtype, "any", None, "any", 0)
 
 
 def packed(like: MemoryDesc, packing: Packing) -> MemoryDesc:
     """The dims and type of `like`, in a packed layout."""
-    return object.__new__(MemoryDesc)._fill(like.dims, like.dtype, "packed", None, packing)
+    return _made(like.dims, like.dtype, "packed", None, packing, packing.nbytes)
 
 
 def channels_last(rank: int) -> Dims:

@@ -53,6 +53,10 @@ class Problem:
         # The operands of binary post-ops, and the scales and zero points with their axes.
         self.operands: list[str] = []
         self.value_axes: dict[str, Dims] = {}
+        # Rival implementations mostly ask for the same few.
+        self.dense_layouts: dict[tuple[Any, ...], MemoryDesc] = {}
+        # Whether there is nothing to write.
+        self.is_empty = all(0 in self.args[name].dims for name in self.outputs)
 
         self._add_post_ops(post_ops)
         for name, desc in self.args.items():
@@ -61,11 +65,6 @@ class Problem:
             check_writable(name, self.args[name])
         if attr.scales or attr.zero_points:
             self._add_quantization({*quantized, *self.operands})
-
-    @property
-    def is_empty(self) -> bool:
-        """Whether there is nothing to write."""
-        return all(0 in self.args[name].dims for name in self.outputs)
 
     def _add_post_ops(self, allowed: bool) -> None:
         post_ops = self.attr.post_ops

@@ -23,7 +23,7 @@ class Ref(NamedTuple):
 
     def plus(self, nbytes: int) -> "Ref":
         """The place this many bytes further on."""
-        return Ref(self.slot, self.offset + nbytes)
+        return Ref(self.slot, self.offset + nbytes) if nbytes else self
 
 
 ABSENT = Ref(lib.SLOT_NONE)
@@ -50,9 +50,8 @@ class Tensor(NamedTuple):
         """The strides of a plain layout, with 0 wherever the stride means nothing."""
         desc = self.desc
         assert desc.strides is not None, "the implementation must ask for a plain layout"
-        if not desc.nbytes:
-            return (0,) * len(desc.dims)
-        return tuple([s if n > 1 else 0 for n, s in zip(desc.dims, desc.strides, strict=True)])
+        steps: Dims = desc._placement
+        return steps
 
     def struct(self) -> tuple[Any, ...]:
         """C's `struct tensor`."""
@@ -98,8 +97,8 @@ class Program:
         """
         slot = lib.SLOT_LOCAL if per_thread else lib.SLOT_SHARED
         offset = self._bytes[slot]
-        self._bytes[slot] += round_up(count * dtype.size, ALIGNMENT)
-        if self._bytes[slot] > MAX_BYTES:
+        end = self._bytes[slot] = offset + round_up(count * dtype.size, ALIGNMENT)
+        if end > MAX_BYTES:
             raise UnimplementedError(f"needs more than {MAX_BYTES} bytes of scratch for {name}")
         return Ref(slot, offset)
 

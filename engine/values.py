@@ -17,6 +17,7 @@ from primdnn.engine.errors import invalid
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
 Parser = Callable[[str, Any], T]
+_INT = frozenset([int])
 
 
 def integer(name: str, value: Any) -> int:
@@ -33,6 +34,8 @@ def integer(name: str, value: Any) -> int:
 
 def number(name: str, value: Any) -> float:
     """A real number that is not NaN, or a tensor with no axes that holds one."""
+    if type(value) is float and value == value:
+        return value
     try:
         real = value.item() if getattr(value, "ndim", None) == 0 else value
         if isinstance(real, numbers.Real) and real == real:
@@ -51,7 +54,7 @@ def flag(name: str, value: Any) -> bool:
 
 def is_sequence(value: Any) -> bool:
     """Whether the value is an ordered run of items, as opposed to text or one number."""
-    if type(value) is tuple:
+    if type(value) is tuple or type(value) is list:
         return True
     if isinstance(value, np.ndarray):
         return value.ndim > 0
@@ -73,14 +76,14 @@ def tuple_of(parse: Parser[T]) -> Parser[tuple[T, ...]]:
 
 def integers(name: str, value: Any) -> tuple[int, ...]:
     """A sequence of integers."""
-    if type(value) is tuple and {*map(type, value)} <= {int}:
+    if type(value) is tuple and _INT.issuperset(map(type, value)):
         return value
     return tuple_of(integer)(name, value)
 
 
 def integer_or_integers(name: str, value: Any) -> int | tuple[int, ...]:
     """One integer for every axis, or one each."""
-    if type(value) is int:
+    if type(value) is int or (type(value) is tuple and _INT.issuperset(map(type, value))):
         return value
     return integers(name, value) if is_sequence(value) else integer(name, value)
 

@@ -14,6 +14,7 @@ Padding = int | Sequence[int | Sequence[int]]
 
 # The largest kernel, stride, dilation and padding. Products of two then fit in 64 bits.
 MAX_WINDOW_VALUE = (1 << 31) - 1
+_parse_sides = values.tuple_of(values.integer_or_integers)
 
 
 class Window(NamedTuple):
@@ -36,23 +37,24 @@ class Window(NamedTuple):
         return (self.kernel - 1) * self.dilation + 1
 
     @property
-    def overhang(self) -> int:
-        """How far the last window reaches beyond the input; negative if it stops short."""
-        return (self.output - 1) * self.stride - self.before + self.extent - self.input
-
-    @property
     def is_padded(self) -> bool:
         """Whether any tap falls outside the input."""
-        return self.before > 0 or self.overhang > 0
+        size, output, kernel, stride, dilation, before, _ = self
+        return before > 0 or (output - 1) * stride + (kernel - 1) * dilation - before >= size
+
+
+# The window of an axis that a tensor does not have.
+NO_AXIS = Window(1, 1, 1)
 
 
 def parse_padding(name: str, value: Any) -> int | tuple[int | tuple[int, ...], ...]:
     """An int, or for each axis an int or a (before, after) pair."""
     if not values.is_sequence(value):
         return values.integer(name, value)
-    axes = values.tuple_of(values.integer_or_integers)(name, value)
-    if any(isinstance(axis, tuple) and len(axis) != 2 for axis in axes):
-        raise invalid(name, value, "each axis takes an int or a (before, after) pair")
+    axes = _parse_sides(name, value)
+    for axis in axes:
+        if isinstance(axis, tuple) and len(axis) != 2:
+            raise invalid(name, value, "each axis takes an int or a (before, after) pair")
     return axes
 
 
@@ -77,12 +79,13 @@ def per_axis(name: str, value: PerAxis, rank: int, lowest: int = 1) -> Dims:
 
 def _unsized(
     inputs: Dims, kernel: PerAxis, strides: PerAxis, dilation: PerAxis, padding: Padding
-) -> list[Window]:
+) -> list[tuple[int, ...]]:
+    """For each axis, the fields of its window other than `output`."""
     rank = len(inputs)
     sides = (padding,) * rank if isinstance(padding, int) else padding
     if len(sides) != rank:
         raise invalid("padding", padding, f"it needs an int, or an entry for each of {rank} axes")
-    found = []
+    found: list[tuple[int, ...]] = []
     for size, taps, stride, gap, side in zip(
         inputs,
         per_axis("kernel", kernel, rank),
@@ -95,7 +98,7 @@ def _unsized(
         if before < 0 or after < -stride or max(before, after) > MAX_WINDOW_VALUE:
             rule = f"before must be at least 0, after at least minus the stride ({stride})"
             raise invalid("padding", padding, f"{rule}, and both at most {MAX_WINDOW_VALUE}")
-        found.append(Window(size, 0, taps, stride, gap, before, after))
+        found.append((size, taps, stride, gap, before, after))
     return found
 
 
@@ -110,17 +113,18 @@ def sliding_windows(
 ) -> tuple[Window, ...]:
     """Checks the geometry and finds the size of each output axis, as PyTorch does."""
     found = []
-    for axis, w in enumerate(_unsized(inputs, kernel, strides, dilation, padding)):
-        padded = w.input + w.before + w.after
-        output = (padded - w.extent + (w.stride - 1 if ceil_mode else 0)) // w.stride + 1
-        if ceil_mode and (output - 1) * w.stride >= w.input + w.before:
+    for axis, fields in enumerate(_unsized(inputs, kernel, strides, dilation, padding)):
+        size, taps, stride, gap, before, after = fields
+        padded, extent = size + before + after, (taps - 1) * gap + 1
+        output = (padded - extent + (stride - 1 if ceil_mode else 0)) // stride + 1
+        if ceil_mode and (output - 1) * stride >= size + before:
             output -= 1
-        if output < 1 and w.input > 0:
+        if output < 1 and size > 0:
             raise InvalidArgumentsError(
-                f"no window fits spatial axis {axis}: a kernel of {w.kernel} with dilation "
-                f"{w.dilation} spans {w.extent}, but src with its padding has {padded}"
+                f"no window fits spatial axis {axis}: a kernel of {taps} with dilation "
+                f"{gap} spans {extent}, but src with its padding has {padded}"
             )
-        found.append(Window(w.input, max(output, 0), *w[2:]))
+        found.append(Window(size, max(output, 0), taps, stride, gap, before, after))
     return tuple(found)
 
 
@@ -135,19 +139,21 @@ def transposed_windows(
     """The windows of the convolution that gives `outputs`, and whose adjoint is a deconvolution."""
     extras = per_axis("output_padding", output_padding, len(outputs), lowest=0)
     found = []
-    for w, extra in zip(_unsized(outputs, kernel, strides, dilation, padding), extras, strict=True):
+    axes = _unsized(outputs, kernel, strides, dilation, padding)
+    for (output, *fields), extra in zip(axes, extras, strict=True):
+        w = Window(0, output, *fields)
         if extra >= max(w.stride, w.dilation):
             raise invalid("output_padding", output_padding, "it must be below stride or dilation")
-        size = (w.input - 1) * w.stride + w.extent - w.before - w.after + extra
-        if size < 1 and w.input > 0:
+        size = (output - 1) * w.stride + w.extent - w.before - w.after + extra
+        if size < 1 and output > 0:
             raise invalid("padding", padding, f"it leaves an output of size {size}")
-        found.append(Window(max(size, 0) if w.input else 0, w.input, *w[2:]))
+        found.append(w._replace(input=max(size, 0) if output else 0))
     return tuple(found)
 
 
 def as_3d(windows: Sequence[Window]) -> tuple[Window, ...]:
     """Kernels always see depth, height and width."""
-    return (Window(1, 1, 1),) * (3 - len(windows)) + tuple(windows)
+    return (NO_AXIS,) * (3 - len(windows)) + tuple(windows)
 
 
 def as_5d(per_dim: Dims, filler: int = 0) -> Dims:

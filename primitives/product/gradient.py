@@ -13,7 +13,7 @@ from primdnn.primitives.product.blocking import ENOUGH_ITEMS, Blocking, even_blo
 from primdnn.primitives.product.image import Image
 from primdnn.primitives.product.output import output_struct
 from primdnn.primitives.product.problem import ProductEpilogue
-from primdnn.primitives.window import Window
+from primdnn.primitives.window import NO_AXIS, Window
 
 # A split has at least this many pixels, so that adding the splits up costs little.
 MIN_SPLIT_PIXELS = 768
@@ -121,7 +121,7 @@ def _as_one_line(src: Image, gradient: Image) -> tuple[Image, Image]:
             return src, gradient
         if any(w.before for w in image.windows):
             return src, gradient
-        windows = (Window(1, 1, 1), Window(1, 1, 1), Window(image.pixels, image.pixels, 1))
+        windows = (NO_AXIS, NO_AXIS, Window(image.pixels, image.pixels, 1))
         strides = (0, image.strides[1], 0, 0, moving[-1][1])
         lines.append(image._replace(images=1, strides=strides, windows=windows))
     return lines[0], lines[1]

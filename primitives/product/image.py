@@ -8,9 +8,9 @@ from primdnn.engine.enums import U8, DataType
 from primdnn.engine.layout import Dims, ceil_div
 from primdnn.engine.program import Fault, Program, Ref, Tensor
 from primdnn.primitives.product.panels import Lane
-from primdnn.primitives.window import Window, as_5d
+from primdnn.primitives.window import NO_AXIS, Window, as_5d
 
-ONE_PIXEL = (Window(1, 1, 1),) * 3
+ONE_PIXEL = (NO_AXIS,) * 3
 STAGE_BLOCK_BYTES = 32 << 10
 
 
@@ -29,35 +29,32 @@ class Image(NamedTuple):
     @classmethod
     def of(cls, tensor: Tensor, windows: Sequence[Window], groups: int = 1) -> "Image":
         """An activation with dims (N, C, spatial...), under three windows."""
-        size, channels = tensor.dtype.size, tensor.dims[1] // groups
-        n, c, *spatial = as_5d(tensor.strides)
-        c = c if tensor.dims[1] > 1 else 1
-        strides = tuple([stride * size for stride in (n, c, *spatial)])
+        dtype, (images, channels) = tensor.desc.dtype, tensor.desc.dims[:2]
+        n, c, d, h, w = map(dtype.size.__mul__, as_5d(tensor.strides))
+        c = c if channels > 1 else dtype.size
+        channels //= groups
+        strides = (n, c, d, h, w)
         return cls(
-            tensor.at,
-            tensor.dtype,
-            channels,
-            strides,
-            tuple(windows),
-            tensor.dims[0],
-            groups,
-            channels * c * size,
+            tensor.at, dtype, channels, strides, tuple(windows), images, groups, channels * c
         )
 
     @property
     def pixels(self) -> int:
         """The output pixels of all the images."""
-        return self.images * prod([w.output for w in self.windows])
+        d, h, w = self.windows
+        return self.images * d.output * h.output * w.output
 
     @property
     def taps(self) -> int:
         """The taps of a window."""
-        return prod([w.kernel for w in self.windows])
+        d, h, w = self.windows
+        return d.kernel * h.kernel * w.kernel
 
     @property
     def is_padded(self) -> bool:
         """Whether any tap falls outside the image."""
-        return any(w.is_padded for w in self.windows)
+        d, h, w = self.windows
+        return w.is_padded or h.is_padded or d.is_padded
 
     def folded(self, lane: Lane) -> "Image":
         """With each line of a window as one tap, if its elements follow each other in memory."""

@@ -1,7 +1,6 @@
 """The packed format that the register tile reads: matrices, as panels of lanes."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,7 +104,10 @@ def packing_isa(program: Program, vlen: int, tile_cols: int) -> Isa:
 
 
 def _count(steps: Steps) -> int:
-    return prod([size for size, _, _ in steps])
+    count = 1
+    for size, _, _ in steps:
+        count *= size
+    return count
 
 
 def _walk(steps: Steps, strides: Dims, rank: int) -> tuple[Dims, Dims]:

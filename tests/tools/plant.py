@@ -112,8 +112,8 @@ FAULTS = {
     ),
     "ceil mode keeps a window past the input": (
         "primitives/window.py",
-        ">= w.input + w.before",
-        "> w.input + w.before",
+        ">= size + before",
+        "> size + before",
         "pooling",
     ),
     "an integer sum may overflow": (
