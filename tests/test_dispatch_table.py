@@ -95,7 +95,7 @@ def test_the_table_is_the_dispatch_and_leaves_nothing_out(engine):
     found = dispatch(engine)
     page = PAGE.read_text()
     if AVAILABLE[engine.isa].int8_source is not None:
-        page = re.sub(r"(\| s8, u8 \|.*), `winograd_f23`", r"\1", page)
+        page = re.sub(r"(\| s8, u8 \|.*), `winograd_f23`, `winograd_f43`", r"\1", page)
     assert f"\n\n{table(found)}\n\n" in page, "run this file to update the table"
     public = [getattr(dnn, name) for name in dnn.__all__]
     descriptors = [kind for kind in public if hasattr(kind, "kind") and hasattr(kind, "parsers")]

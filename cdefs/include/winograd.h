@@ -3,8 +3,8 @@
 
 /* Winograd's F(m x m, 3 x 3), for m of 2 or 4, has (m + 2)^2 points. Weights are packed as
  * [panel][point][depth tap][channel][columns]. Strides count elements, and are for the output
- * channel, the input channel and the three taps. s8 weights are for m = 2: four times each point is
- * an integer, and is stored as s16, two channels to a lane. */
+ * channel, the input channel and the three taps. The points of s8 weights are scaled to
+ * integers, and stored as s16, two channels to a lane. */
 struct winograd_weights_params {
     struct ref src, dst;
     enum data_type type;

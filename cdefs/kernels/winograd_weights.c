@@ -1,6 +1,14 @@
 #include "include/winograd.h"
 #include "kernels/tile.h"
-#include "kernels/winograd_transforms.h"
+#include "kernels/winograd_integers.h"
+
+INLINE void transform_line(int m, enum data_type type, vf32 g[6])
+{
+    if (type == TYPE_S8)
+        transform_integer_taps(m, g);
+    else
+        transform_taps(m, g);
+}
 
 /* The points of one input channel, for up to VLEN columns. */
 INLINE void transform_filter(int m, const struct winograd_weights_params *p, const char *src,
@@ -18,12 +26,12 @@ INLINE void transform_filter(int m, const struct winograd_weights_params *p, con
     UNROLLED_FOR (int x = 0; x < 3; x++) {
         UNROLLED_FOR (int y = 0; y < 3; y++)
             columns[x][y] = vf32_load(taps[3 * y + x]);
-        transform_taps(m, columns[x]);
+        transform_line(m, p->type, columns[x]);
     }
     for (int y = 0; y < m + 2; y++) {
         UNROLLED_FOR (int x = 0; x < 3; x++)
             points[y][x] = columns[x][y];
-        transform_taps(m, points[y]);
+        transform_line(m, p->type, points[y]);
     }
 }
 
@@ -39,7 +47,7 @@ INLINE void pack_weights(int m, const struct winograd_weights_params *p, const c
             for (int i = 0; i < (m + 2) * (m + 2); i++, lane += p->depth_taps * lanes * width) {
                 vs32 x = (vs32)points[i / (m + 2)][i % (m + 2)];
                 if (each == 2) {
-                    vu32 half = (vu32)vf32_round_to_s32((vf32)x * 4) & 0xffff;
+                    vu32 half = (vu32)vf32_round_to_s32((vf32)x) & 0xffff;
                     x = (vs32)(channel % 2 ? half << 16 | (vu32)vs32_load(lane) : half);
                 }
                 vs32_store(lane, x);

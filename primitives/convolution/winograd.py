@@ -32,7 +32,7 @@ class Winograd(ActivationImplementation):
     """F(m x m, 3 x 3): (m + 2)^2 multiplications for m^2 outputs, where direct takes 9 m^2.
 
     A dilated problem is one of dilation 1 on each phase of the image. Depth taps join the sum.
-    F(2 x 2, 3 x 3) only adds, subtracts and halves, so on integers widened to s16 it is exact.
+    On integers, widened to s16, it is exact.
     """
 
     m: ClassVar[int]
@@ -49,7 +49,6 @@ class Winograd(ActivationImplementation):
         self.require(d.stride == h.stride == w.stride == 1, "needs strides of 1")
         self.require(problem.groups == 1, "needs one group")
         if problem.is_integer:
-            self.require(self.m == 2, "needs float types")
             self.require(isa.int8_source is None, "gains nothing over a dot product of bytes")
             self.require(not problem.has_weights_zero_point, "needs weights with no zero point")
             terms = problem.taps * problem.source_channels

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import primdnn as dnn
+from primdnn.engine.isa import AVAILABLE
 from tests.harness import check, md
 from tests.oracles import product as oracle
 from tests.primitives.convolution_cases import CASES, NAMED, layouts_for
@@ -37,6 +38,24 @@ def test_sums_are_exact(engine, rng, c, is_forward):
     attr = dnn.Attr(zero_points=dict.fromkeys(zero_points, ()))
     inputs = {source: a, **{f"{name}_zero_point": value for name, value in zero_points.items()}}
     check(engine, desc, attr, expected=expected, weights=w, **inputs)
+
+
+@pytest.mark.parametrize(("dtype", "zero_point"), [(np.uint8, 0), (np.uint8, 255), (np.int8, -128)])
+def test_winograd_is_exact_at_its_largest_transforms_and_longest_sum(engine, dtype, zero_point):
+    # The signs of F(4, 3)'s widest rows, and of the one whose inputs do not cancel.
+    signs = np.array([[1, 1, -1, -1, 1, 1], [1, 1, 1, -1, -1, 1], [1, -1, -1, -1, 1, 1], [1] * 6])
+    patches = np.einsum("ay,bx,s->absyx", signs, signs, [1, -1]).reshape(-1, 1, 6, 6)
+    x = np.where(patches > 0, np.iinfo(dtype).max, np.iinfo(dtype).min).astype(dtype)
+    filters = np.int8([np.full((3, 3), -128), np.full((3, 3), 127), [[-128, 127, -128]] * 3])
+    one = oracle.convolution(x.astype(int) - zero_point, filters[:, None])
+    for channels in (1827, 1828):
+        src, w = np.repeat(x, channels, 1), np.repeat(filters[:, None], channels, 1)
+        desc = dnn.ConvolutionDesc(src=md(src, "any"), weights=md(w, "any"))
+        attr = dnn.Attr(zero_points={"src": ()})
+        inputs = {"src": src, "weights": w, "src_zero_point": zero_point}
+        names = check(engine, desc, attr, expected=one * channels, **inputs)
+        widens = AVAILABLE[engine.isa].int8_source is None
+        assert any("f43" in name for name in names) == (widens and channels == 1827)
 
 
 @pytest.mark.parametrize("c", [NAMED[i] for i in (0, 3, 4, 9, 18, 19, 25)], ids=str)
