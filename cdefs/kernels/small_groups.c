@@ -40,16 +40,17 @@ INLINE vf32 read_input(enum data_type type, enum reach reach, uintptr_t at, cons
     return type_is_integer(type) ? x - r->zero_point : x;
 }
 
-/* Adds one line of taps to a run. With constant `taps` and `stride`, each input is loaded once. */
-INLINE void add_taps(enum data_type type, enum reach reach, int taps, int stride, vf32 sum[RUN],
-                     uintptr_t at, const float *w, const struct reader *r)
+/* Adds one line of taps to a run. With constant `taps` and `stride`, each input is loaded once.
+ * `certain` has a constant bit for each input that needs no test. */
+INLINE void add_taps(enum data_type type, enum reach reach, int taps, int stride, unsigned certain,
+                     vf32 sum[RUN], uintptr_t at, const float *w, const struct reader *r)
 {
     vf32 weights[7];
     UNROLLED_FOR (int k = 0; k < taps; k++)
         weights[k] = vf32_load(w + k * VLEN);
     UNROLLED_FOR (int i = 0; i < (RUN - 1) * stride + taps; i++, at += r->step) {
         vf32 input = {0};
-        if (__builtin_expect(r->inside >> i & 1, 1))
+        if (certain >> i & 1 || __builtin_expect(r->inside >> i & 1, 1))
             input = read_input(type, reach, at, r);
         add_input(taps, stride, sum, i, input, weights);
         OPAQUE(at);
@@ -95,6 +96,8 @@ INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int str
     const int64_t plane_floats = w[1].kernel * line_floats, lines = l->kh.end - l->kh.first;
     const uintptr_t plane_step = (uintptr_t)w[0].dilation * (uintptr_t)src->strides[2];
     const uintptr_t line_step = (uintptr_t)w[1].dilation * (uintptr_t)src->strides[3];
+    /* The inputs of a whole run that the usual padding leaves inside. */
+    const unsigned middle = (1u << ((RUN - 1) * stride + taps - taps / 2)) - (1u << taps / 2);
     struct reader r = {(uintptr_t)src->strides[4], l->corner.x, w[2].input, 0, {0}, l->zero_point};
 
     for (int64_t done = 0; done < l->width; done += RUN, r.x += RUN * w[2].stride) {
@@ -115,8 +118,10 @@ INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int str
                     const float *weight = weights + kd * plane_floats;
                     for (int64_t left = lines; left > 0;
                          left--, at += line_step, weight += line_floats)
-                        if (taps)
-                            add_taps(type, reach, taps, stride, sum, at, weight, &r);
+                        if (taps && (r.inside & middle) == middle)
+                            add_taps(type, reach, taps, stride, middle, sum, at, weight, &r);
+                        else if (taps)
+                            add_taps(type, reach, taps, stride, 0, sum, at, weight, &r);
                         else
                             add_any_taps(type, reach, &w[2], sum, at, weight, &r);
                 }
