@@ -41,7 +41,7 @@ struct output {
     struct epilogue epilogue;
 };
 
-enum { MAX_BLOCK_ROWS = 192, MAX_BLOCK_TAPS = 64 };
+enum { MAX_BLOCK_ROWS = 204, MAX_BLOCK_TAPS = 64 };
 
 /* How a result of `rows` by `cols` is cut into items. Rows are shared out evenly. */
 struct blocking {

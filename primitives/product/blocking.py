@@ -65,7 +65,8 @@ def cut(
 
     Each thread takes a run of items. `rows_fastest` makes that a run of columns, so that it reads
     only its share of the weights. `keep_wide` is for rows that each item must copy first.
-    `narrowest` is the fewest columns that a block should be cut to.
+    `narrowest` is the fewest columns that a block should be cut to. Columns are cut first, since
+    starting a panel costs the same however few its rows.
     """
     isa, enough = program.isa, max(ENOUGH_ITEMS // 2, 4 * program.threads)
     tiles, panels = ceil_div(rows, isa.tile_rows), ceil_div(cols, isa.tile_cols)
@@ -78,7 +79,7 @@ def cut(
         and block_tiles * block_panels * tile_cycles >= 2 * MIN_ITEM_CYCLES
     ):
         wide_enough = block_panels > least_panels
-        if wide_enough and ((rows_fastest and not keep_wide) or block_tiles <= 8):
+        if wide_enough and (not keep_wide or block_tiles <= 8):
             block_panels = round_up(ceil_div(block_panels, 2), least_panels)
         elif block_tiles > 2:
             block_tiles = ceil_div(block_tiles, 2)
