@@ -55,7 +55,8 @@ stand-in-avx512: RANDOM_TESTS = tests/properties/test_oracle.py
 stand-in-arm_dot: | stand-in-arm
 $(STAND_INS): stand-in-%: build $(VENV)/.test $(VENV)/.isas
 	$(BIN)/python -m pytest -q -p tests.stand_ins.plugin --stand-in=$* --one-in=$(ONE_IN) \
-		tests/primitives tests/cdefs/test_elementary.py $(RANDOM_TESTS) $(ARGS)
+		tests/primitives tests/cdefs/test_elementary.py tests/test_dispatch_table.py \
+		$(RANDOM_TESTS) $(ARGS)
 
 compare: build $(VENV)/.demo $(VENV)/.peers $(PRIMDNN_ONEDNN)/lib
 	$(BIN)/python -m perf.compare $(ARGS)

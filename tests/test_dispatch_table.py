@@ -7,6 +7,7 @@ from pathlib import Path
 import primdnn as dnn
 from primdnn.engine.isa import AVAILABLE
 
+WINOGRAD = {"winograd_f23", "winograd_f43"}
 PAGE = Path(__file__).parents[1] / "docs/primitives.md"
 DIRECTIONS = {"forward_training": "forward", **{d: d for d in dnn.PropKind if not d.is_forward}}
 # The type of the weights that goes with each type of source.
@@ -95,7 +96,12 @@ def test_the_table_is_the_dispatch_and_leaves_nothing_out(engine):
     found = dispatch(engine)
     page = PAGE.read_text()
     if AVAILABLE[engine.isa].int8_source is not None:
-        page = re.sub(r"(\| s8, u8 \|.*), `winograd_f23`, `winograd_f43`", r"\1", page)
+        # The page says in words that these have no Winograd.
+        for descriptor in (dnn.ConvolutionDesc, dnn.DeconvolutionDesc):
+            for by_type in found[descriptor].values():
+                for dtype in by_type.keys() & {"s8", "u8"}:
+                    assert not by_type[dtype] & WINOGRAD
+                    by_type[dtype] |= WINOGRAD
     assert f"\n\n{table(found)}\n\n" in page, "run this file to update the table"
     public = [getattr(dnn, name) for name in dnn.__all__]
     descriptors = [kind for kind in public if hasattr(kind, "kind") and hasattr(kind, "parsers")]
