@@ -65,8 +65,8 @@ def cut(
 
     Each thread takes a run of items. `rows_fastest` makes that a run of columns, so that it reads
     only its share of the weights. `keep_wide` is for rows that each item must copy first.
-    `narrowest` is the fewest columns that a block should be cut to. Columns are cut first, since
-    starting a panel costs the same however few its rows.
+    `narrowest` is the fewest columns that a block should be cut to. Columns that halve evenly are
+    cut first, since starting a panel costs the same however few its rows.
     """
     isa, enough = program.isa, max(ENOUGH_ITEMS // 2, 4 * program.threads)
     tiles, panels = ceil_div(rows, isa.tile_rows), ceil_div(cols, isa.tile_cols)
@@ -78,8 +78,8 @@ def cut(
         batches * ceil_div(tiles, block_tiles) * ceil_div(panels, block_panels) < enough
         and block_tiles * block_panels * tile_cycles >= 2 * MIN_ITEM_CYCLES
     ):
-        wide_enough = block_panels > least_panels
-        if wide_enough and (not keep_wide or block_tiles <= 8):
+        by_columns = not keep_wide and (rows_fastest or block_panels % (2 * least_panels) == 0)
+        if block_panels > least_panels and (by_columns or block_tiles <= 8):
             block_panels = round_up(ceil_div(block_panels, 2), least_panels)
         elif block_tiles > 2:
             block_tiles = ceil_div(block_tiles, 2)

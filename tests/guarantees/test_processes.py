@@ -38,7 +38,7 @@ def long_plan(product, stream, steps):
 
 
 def fork_while_kernels_run():
-    product = Product(160)
+    product = Product()
     streams = [dnn.Stream(product.engine, asynchronous=mode) for mode in (False, True)]
     for stream in streams:
         keep_running(lambda stream=stream: product.check(stream))
