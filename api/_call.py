@@ -43,7 +43,7 @@ def call(describe: Describe, tensors: dict[str, Any], out: Any, **options: Any) 
         descs = {name: _describe(name, array) for name, array in args.items()}
         pd = PrimitiveDesc(CACHE.engine, describe(**descs, **options))
         primitive = Primitive(pd)
-        outputs = [name for name in primitive._binder._problem.outputs if name not in args]
+        outputs = [name for name in pd._choice().candidate.impl.problem.outputs if name not in args]
         entry = Entry(primitive, [(name, _allocator(pd.args[name])) for name in outputs])
         CACHE.put(tuple(key), entry)
 

@@ -10,15 +10,13 @@ from primdnn.engine.memory_desc import is_contiguous_along
 from primdnn.engine.program import ABSENT, Program, Tensor
 from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
 from primdnn.primitives.product.blocking import ENOUGH_ITEMS, tile_cycles
-from primdnn.primitives.product.gradient import add_split_sum, add_weights_gradient
+from primdnn.primitives.product.gradient import (
+    add_bias_gradient,
+    add_split_sum,
+    add_weights_gradient,
+)
 from primdnn.primitives.product.image import Image, padded_sizes, stage
 from primdnn.primitives.product.panels import F32_LANE
-from primdnn.primitives.window import Window, as_3d
-
-
-def pointwise(tensor: Tensor, groups: int = 1) -> Image:
-    """Each pixel of an activation, once."""
-    return Image.of(tensor, as_3d([Window(n, n, 1) for n in tensor.dims[2:]]), groups)
 
 
 class GradientImplementation(Implementation[ConvolutionProblem]):
@@ -50,14 +48,11 @@ class GradientImplementation(Implementation[ConvolutionProblem]):
             add_split_sum(program, ABSENT, 0, tensors["diff_weights"], self.row_axes, 0)
         else:
             x = Image.of(tensors[problem.x], problem.windows, problem.groups)
-            y = pointwise(tensors[problem.y], problem.groups)
+            y = Image.pointwise(tensors[problem.y], problem.groups)
             if self.plan_weights(program, x, y, None if problem.transposed else bias):
                 bias = bias if problem.transposed else None
-        if bias is not None and tensors["diff_dst"].desc.size == 0:
-            add_split_sum(program, ABSENT, 0, bias, (), 0)
-        elif bias is not None:
-            gradient = pointwise(tensors["diff_dst"])
-            add_weights_gradient(program, gradient, gradient, None, column_sums=bias)
+        if bias is not None:
+            add_bias_gradient(program, tensors["diff_dst"], bias)
 
     def plan_weights(self, program: Program, x: Image, y: Image, y_sums: Tensor | None) -> bool:
         """Adds the jobs for the weights, and returns whether they also fill `y_sums`."""

@@ -7,14 +7,18 @@ from primdnn.engine.layout import reshaped_strides
 from primdnn.engine.memory_desc import MemoryDesc, is_contiguous_along, strided
 from primdnn.engine.program import ABSENT, Program, Tensor
 from primdnn.primitives.inner_product.descriptor import InnerProductProblem
-from primdnn.primitives.product.gradient import add_split_sum, add_weights_gradient
-from primdnn.primitives.product.image import ONE_PIXEL, Image
+from primdnn.primitives.product.gradient import (
+    add_bias_gradient,
+    add_split_sum,
+    add_weights_gradient,
+)
+from primdnn.primitives.product.image import Image
 from primdnn.primitives.product.matrices import (
-    GEMV_ROWS,
     add_gemv,
     add_packed_product,
     gemv_cycles,
     packed_cycles,
+    require_gemv,
 )
 from primdnn.primitives.product.output import Struct, output_struct
 from primdnn.primitives.product.panels import Matrices, lane_for, panel_layout
@@ -84,13 +88,7 @@ class GemvInnerProduct(_InnerProduct):
 
     def accept(self) -> Layouts:
         problem, layouts = self.problem, self.activations()
-        self.require(problem.shape.rows <= GEMV_ROWS, f"needs a batch of at most {GEMV_ROWS}")
-        self.require(not problem.has_weights_zero_point, "needs weights with no zero point")
-        flat = _flattened(problem.args["weights"])
-        is_plain = flat is not None and (
-            is_contiguous_along(flat, 0) or is_contiguous_along(flat, 1)
-        )
-        self.require(is_plain, "needs plain weights with contiguous rows or columns")
+        require_gemv(self, problem.shape.rows, _flattened(problem.args["weights"]))
         return layouts | {"weights": problem.args["weights"]}
 
     def cycles(self) -> float:
@@ -114,16 +112,14 @@ class InnerProductGradient(_InnerProduct):
         return self.as_matrix("src") | self.as_matrix("diff_dst") | self.as_matrix("diff_weights")
 
     def plan(self, program: Program) -> None:
-        src, gradient = (Image.of(_matrix(program, n), ONE_PIXEL) for n in ("src", "diff_dst"))
+        src, gradient = (Image.pointwise(_matrix(program, n)) for n in ("src", "diff_dst"))
         weights, bias = _matrix(program, "diff_weights"), program.tensors.get("diff_bias")
         if src.images and src.channels:
             add_weights_gradient(program, gradient, src, weights, (0,), 1)
         else:
             add_split_sum(program, ABSENT, 0, weights, (0,), 1)
-        if bias is not None and src.images:
-            add_weights_gradient(program, gradient, gradient, None, column_sums=bias)
-        elif bias is not None:
-            add_split_sum(program, ABSENT, 0, bias, (), 0)
+        if bias is not None:
+            add_bias_gradient(program, program.tensors["diff_dst"], bias)
 
 
 class ReferenceInnerProduct(Reference[InnerProductProblem]):

@@ -5,16 +5,16 @@ from math import prod
 from primdnn.engine.epilogue import broadcast
 from primdnn.engine.implementation import Implementation, Layouts, Reference
 from primdnn.engine.layout import dense_strides, reshaped_strides
-from primdnn.engine.memory_desc import is_contiguous_along, strided
+from primdnn.engine.memory_desc import strided
 from primdnn.engine.program import Program, Tensor
 from primdnn.primitives.matmul.descriptor import MatmulProblem
 from primdnn.primitives.product.matrices import (
-    GEMV_ROWS,
     Shape,
     add_gemv,
     add_packed_product,
     gemv_cycles,
     packed_cycles,
+    require_gemv,
 )
 from primdnn.primitives.product.output import Struct, output_struct
 from primdnn.primitives.product.panels import Matrices, lane_for, panel_layout
@@ -78,10 +78,7 @@ class Gemv(_Matmul):
 
     def accept(self) -> Layouts:
         weights = self.problem.args["weights"]
-        self.require(self.problem.shape.rows <= GEMV_ROWS, f"needs at most {GEMV_ROWS} rows")
-        self.require(not self.problem.has_weights_zero_point, "needs weights with no zero point")
-        is_plain = is_contiguous_along(weights, -1) or is_contiguous_along(weights, -2)
-        self.require(is_plain, "needs plain weights with contiguous rows or columns")
+        require_gemv(self, self.problem.shape.rows, weights)
         return {"weights": weights} | self.row_major("src") | self.row_major("dst")
 
     def cycles(self) -> float:

@@ -85,6 +85,15 @@ def add_weights_gradient(
         add_split_sum(program, sums, splits, column_sums, (), 0)
 
 
+def add_bias_gradient(program: Program, gradient: Tensor, bias: Tensor) -> None:
+    """Sums an activation's gradient over every axis but its channels."""
+    if gradient.desc.size == 0:
+        add_split_sum(program, ABSENT, 0, bias, (), 0)
+    else:
+        image = Image.pointwise(gradient)
+        add_weights_gradient(program, image, image, None, column_sums=bias)
+
+
 def add_split_sum(
     program: Program, parts: Ref, splits: int, dst: Tensor, row_axes: Sequence[int], col_axis: int
 ) -> None:

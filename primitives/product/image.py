@@ -8,9 +8,8 @@ from primdnn.engine.enums import U8, DataType
 from primdnn.engine.layout import Dims, ceil_div
 from primdnn.engine.program import Fault, Program, Ref, Tensor
 from primdnn.primitives.product.panels import Lane
-from primdnn.primitives.window import NO_AXIS, Window, as_5d
+from primdnn.primitives.window import Window, as_3d, as_5d
 
-ONE_PIXEL = (NO_AXIS,) * 3
 STAGE_BLOCK_BYTES = 32 << 10
 
 
@@ -37,6 +36,11 @@ class Image(NamedTuple):
         return cls(
             tensor.at, dtype, channels, strides, tuple(windows), images, groups, channels * c
         )
+
+    @classmethod
+    def pointwise(cls, tensor: Tensor, groups: int = 1) -> "Image":
+        """Each pixel of an activation, once."""
+        return cls.of(tensor, as_3d([Window(n, n, 1) for n in tensor.dims[2:]]), groups)
 
     @property
     def pixels(self) -> int:

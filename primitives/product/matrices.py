@@ -4,15 +4,18 @@ from math import prod
 from typing import NamedTuple
 
 from primdnn.engine.enums import F32
+from primdnn.engine.implementation import Implementation
 from primdnn.engine.isa import Isa
 from primdnn.engine.layout import Dims, ceil_div, round_up
+from primdnn.engine.memory_desc import MemoryDesc, is_contiguous_along
 from primdnn.engine.program import Program, Tensor
 from primdnn.primitives.product.blocking import even_block, tile_cycles, with_weights
 from primdnn.primitives.product.gemm import Batch, add_gemm
-from primdnn.primitives.product.image import ONE_PIXEL, Image
+from primdnn.primitives.product.image import Image
 from primdnn.primitives.product.output import Struct
 from primdnn.primitives.product.panels import Lane
-from primdnn.primitives.window import Window
+from primdnn.primitives.product.problem import ProductProblem
+from primdnn.primitives.window import NO_AXIS, Window
 
 # Up to this many rows, reading plain weights once beats packing them.
 GEMV_ROWS = 8
@@ -46,7 +49,7 @@ def add_packed_product(
     """`src` is (batch..., rows, depth). `weights_strides` are the batch's, in packed bytes."""
     *batch_strides, row_stride, step = (stride * src.dtype.size for stride in src.strides)
     step = step if shape.depth > 1 else src.dtype.size
-    line = (*ONE_PIXEL[:2], Window(shape.rows, shape.rows, 1))
+    line = (NO_AXIS, NO_AXIS, Window(shape.rows, shape.rows, 1))
     image = Image(src.at, src.dtype, shape.depth, (0, step, 0, 0, row_stride), line, 1, 1, 0)
     holds_lanes = src.dtype is lane.native and shape.depth % lane.elements == 0
     add_gemm(
@@ -60,6 +63,16 @@ def add_packed_product(
         shift=lane.shift(src.dtype),
         gather=not holds_lanes or step != src.dtype.size,
     )
+
+
+def require_gemv(
+    impl: Implementation[ProductProblem], rows: int, weights: MemoryDesc | None
+) -> None:
+    """Declines what `add_gemv` cannot take. `weights` is None if they are no matrix."""
+    impl.require(rows <= GEMV_ROWS, f"needs at most {GEMV_ROWS} rows")
+    impl.require(not impl.problem.has_weights_zero_point, "needs weights with no zero point")
+    is_plain = weights is not None and any(is_contiguous_along(weights, axis) for axis in (-1, -2))
+    impl.require(is_plain, "needs plain weights with contiguous rows or columns")
 
 
 def gemv_cycles(isa: Isa, shape: Shape, weights_bytes: int) -> float:
