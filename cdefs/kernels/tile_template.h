@@ -3,14 +3,14 @@
 #include "kernels/tile.h"
 
 #ifdef INTEGER
+#define IS_FLOAT 0
 #define ADD(a, b) (vs32)((vu32)(a) + (vu32)(b))
-#define AT_LEAST(x, low) (x)
-#define AT_MOST(x, high) (x)
 #else
+#define IS_FLOAT 1
 #define ADD(a, b) ((a) + (b))
-#define AT_LEAST(x, low) vf32_max(vf32_splat(low), x)
-#define AT_MOST(x, high) vf32_min(vf32_splat(high), x)
 #endif
+#define LIKELY(x) __builtin_expect(!!(x), 1)
+#define UNLIKELY(x) __builtin_expect(!!(x), 0)
 
 /* A run of tiles of one height. */
 struct strip {
@@ -47,38 +47,60 @@ INLINE void accumulate(lanes sum[TILE_M][TILE_V], const uintptr_t *a, int64_t of
     }
 }
 
-INLINE void prefetch_rows(const void *data, int64_t stride, int64_t row, int M, int V)
+/* The same row, two tiles on. */
+INLINE void prefetch_row(const s32 *row, int64_t stride, int M, int V)
 {
-    const char *line = (const char *)data + row * stride * 4;
-    UNROLLED_FOR (int m = 0; m < M; m++, line += stride * 4)
-        UNROLLED_FOR (int byte = 0; byte < V * VLEN * 4; byte += 64)
-            __builtin_prefetch(line + byte);
+    uintptr_t ahead = (uintptr_t)row + 4 * (uintptr_t)(2 * M * stride);
+    UNROLLED_FOR (int byte = 0; byte < V * VLEN * 4; byte += 64)
+        __builtin_prefetch((const void *)(ahead + (uintptr_t)byte));
 }
 
-INLINE void finish(lanes sum[TILE_M][TILE_V], const struct tile *t, int64_t row, int M, int V)
+INLINE void add_rows(lanes sum[TILE_M][TILE_V], const struct rows *add, int64_t row, int M, int V)
+{
+    const s32 *values = add->data;
+    int64_t stride = add->stride;
+    if (LIKELY(stride == 0)) {
+        UNROLLED_FOR (int v = 0; v < V; v++) {
+            lanes value = (lanes)vs32_load(values + v * VLEN);
+            UNROLLED_FOR (int m = 0; m < M; m++)
+                sum[m][v] = ADD(sum[m][v], value);
+        }
+        return;
+    }
+    values += row * stride;
+    UNROLLED_FOR (int m = 0; m < M; m++, values += stride) {
+        OPAQUE(values);
+        UNROLLED_FOR (int v = 0; v < V; v++)
+            sum[m][v] = ADD(sum[m][v], (lanes)vs32_load(values + v * VLEN));
+        prefetch_row(values, stride, M, V);
+    }
+}
+
+/* Returns the next tile's `out`. The hints leave a bias and a ReLU with no taken branch, since a
+ * short sum would notice each one. */
+INLINE s32 *finish(lanes sum[TILE_M][TILE_V], const struct tile *t, int64_t row, s32 *out, int M,
+                   int V)
 {
     UNROLLED_FOR (int i = 0; i < 3; i++)
-        if (t->adds[i].data) {
-            int64_t stride = t->adds[i].stride;
-            const s32 *add = (const s32 *)t->adds[i].data + row * stride;
-            UNROLLED_FOR (int m = 0; m < M; m++, add += stride)
-                UNROLLED_FOR (int v = 0; v < V; v++)
-                    sum[m][v] = ADD(sum[m][v], (lanes)vs32_load(add + v * VLEN));
-        }
-    if (t->has_clamp) {
+        if (__builtin_expect(t->adds[i].data != NULL, IS_FLOAT && i == 1))
+            add_rows(sum, &t->adds[i], row, M, V);
+    if (IS_FLOAT && LIKELY(t->has_clamp)) {
         UNROLLED_FOR (int m = 0; m < M; m++)
             UNROLLED_FOR (int v = 0; v < V; v++)
-                sum[m][v] = AT_LEAST(sum[m][v], t->low);
-        if (t->high < INFINITY)
+                sum[m][v] = (lanes)vf32_max(vf32_splat(t->low), (vf32)sum[m][v]);
+        if (UNLIKELY(float_bits(t->high) != float_bits(INFINITY)))
             UNROLLED_FOR (int m = 0; m < M; m++)
                 UNROLLED_FOR (int v = 0; v < V; v++)
-                    sum[m][v] = AT_MOST(sum[m][v], t->high);
+                    sum[m][v] = (lanes)vf32_min(vf32_splat(t->high), (vf32)sum[m][v]);
     }
     int64_t stride = t->out_stride;
-    s32 *out = (s32 *)t->out + row * stride;
-    UNROLLED_FOR (int m = 0; m < M; m++, out += stride)
+    UNROLLED_FOR (int m = 0; m < M; m++, out += stride) {
+        OPAQUE(out);
         UNROLLED_FOR (int v = 0; v < V; v++)
             vs32_store(out + v * VLEN, (vs32)sum[m][v]);
+        prefetch_row(out, stride, M, V);
+    }
+    return out;
 }
 
 INLINE int all_equal(const volatile uintptr_t *a, uintptr_t value, int M)
@@ -89,54 +111,61 @@ INLINE int all_equal(const volatile uintptr_t *a, uintptr_t value, int M)
     return 1;
 }
 
-INLINE void run_strip(const struct tile *t, struct strip *s, int M, int V)
+/* Adds one tap's `depth` lanes. Returns where prefetching has got to. */
+INLINE uintptr_t add_tap(lanes sum[TILE_M][TILE_V], const uintptr_t *a, int64_t offset,
+                         const char *w, int64_t depth, int64_t step, uintptr_t prefetch,
+                         int64_t prefetch_step, int M, int V)
 {
-    const int64_t k_bytes = V * (int64_t)sizeof(lanes), step = STEP(t);
+    const int64_t k_bytes = V * (int64_t)sizeof(lanes);
+    const char *end = w + depth * k_bytes;
+    for (int64_t odd = depth & (K_UNROLL - 1); UNLIKELY(odd > 0); odd--) {
+        accumulate(sum, a, offset, w, M, V);
+        w += k_bytes;
+        offset += step;
+        OPAQUE(offset);
+    }
+    for (; w != end; w += K_UNROLL * k_bytes, prefetch += (uintptr_t)prefetch_step) {
+        UNROLLED_FOR (int i = 0; i < PREFETCHES; i++)
+            __builtin_prefetch((const void *)(prefetch + 64u * (unsigned)i), 0, 2);
+        UNROLLED_FOR (int k = 0; k < K_UNROLL; k++) {
+            accumulate(sum, a, offset, w + k * k_bytes, M, V);
+            offset += step;
+            if (!__builtin_constant_p(step) || k == K_UNROLL - 1)
+                OPAQUE(offset);
+        }
+    }
+    return prefetch;
+}
+
+INLINE void run_strip(const struct tile *t, struct strip *s, int one_tap, int M, int V)
+{
     uintptr_t prefetch = s->prefetch;
-    for (int64_t end = s->row + s->tiles * M; s->row < end; s->row += M) {
+    int64_t row = s->row;
+    s32 *out = (s32 *)t->out + row * t->out_stride;
+    for (s->row += s->tiles * M; row < s->row; row += M) {
         lanes sum[TILE_M][TILE_V];
         UNROLLED_FOR (int m = 0; m < M; m++)
             UNROLLED_FOR (int v = 0; v < V; v++)
                 sum[m][v] = (lanes){0};
-        prefetch_rows(t->out, t->out_stride, s->row, M, V);
-        if (t->adds[2].data && t->adds[2].data != t->out)
-            prefetch_rows(t->adds[2].data, t->adds[2].stride, s->row, M, V);
-
         const char *w = t->weights;
-        const uintptr_t *rows = t->rows + s->row;
-        for (int64_t tap = 0; tap < t->taps; tap++, rows += t->tap_stride) {
+        const uintptr_t *rows = t->rows + row;
+        for (int64_t tap = 0; tap < (one_tap ? 1 : t->taps); tap++, rows += t->tap_stride) {
             uintptr_t a[TILE_M];
             UNROLLED_FOR (int m = 0; m < M; m++)
                 a[m] = rows[m];
-            const char *w_end = w + t->depth * k_bytes;
-            if (__builtin_expect(a[0] == t->zeros, 0) && all_equal(rows, t->zeros, M)) {
-                w = w_end;
-                continue;
-            }
-            int64_t offset = t->offsets[tap];
-            for (int64_t odd = t->depth & (K_UNROLL - 1); odd > 0; odd--) {
-                accumulate(sum, a, offset, w, M, V);
-                w += k_bytes;
-                offset += step;
-                OPAQUE(offset);
-            }
-            for (; w != w_end; w += K_UNROLL * k_bytes, prefetch += (uintptr_t)s->prefetch_step) {
-                UNROLLED_FOR (int i = 0; i < PREFETCHES; i++)
-                    __builtin_prefetch((const void *)(prefetch + 64u * (unsigned)i), 0, 2);
-                UNROLLED_FOR (int k = 0; k < K_UNROLL; k++) {
-                    accumulate(sum, a, offset, w + k * k_bytes, M, V);
-                    offset += step;
-                    if (!__builtin_constant_p(step) || k == K_UNROLL - 1)
-                        OPAQUE(offset);
-                }
-            }
+            const char *next = w + t->depth * V * (int64_t)sizeof(lanes);
+            if (one_tap || LIKELY(a[0] != t->zeros) || !all_equal(rows, t->zeros, M))
+                prefetch = add_tap(sum, a, t->offsets[tap], w, t->depth, STEP(t), prefetch,
+                                   s->prefetch_step, M, V);
+            w = next;
         }
-        finish(sum, t, s->row, M, V);
+        out = finish(sum, t, row, out, M, V);
     }
     s->prefetch = prefetch;
 }
 
-/* One function for each size, so that the bounds are constants and the sums stay in registers. */
+/* One function for each size, so that the bounds are constants and the sums stay in registers.
+ * The whole tile has a second form, without the loop over taps. */
 _Static_assert(TILE_M <= 6 && TILE_V <= 4, "the list of sizes ends there");
 #define FOR_WIDTHS(X, M) X(M, 1) X(M, 2) X(M, 3) X(M, 4)
 #define FOR_SIZES(X)                                                                               \
@@ -145,8 +174,10 @@ _Static_assert(TILE_M <= 6 && TILE_V <= 4, "the list of sizes ends there");
 #define DEFINE_STRIP(M, V)                                                                         \
     static void strip_##M##_##V(const struct tile *t, struct strip *s)                             \
     {                                                                                              \
-        if (M <= TILE_M && V <= TILE_V)                                                            \
-            run_strip(t, s, M, V);                                                                 \
+        if (M == TILE_M && V == TILE_V && t->taps == 1 && !t->zeros)                               \
+            run_strip(t, s, 1, M, V);                                                              \
+        else if (M <= TILE_M && V <= TILE_V)                                                       \
+            run_strip(t, s, 0, M, V);                                                              \
     }
 #define LIST_STRIP(M, V) [M - 1][V - 1] = strip_##M##_##V,
 
