@@ -83,7 +83,7 @@ def integers(name: str, value: Any) -> tuple[int, ...]:
 
 def integer_or_integers(name: str, value: Any) -> int | tuple[int, ...]:
     """One integer for every axis, or one each."""
-    if type(value) is int or (type(value) is tuple and _INT.issuperset(map(type, value))):
+    if type(value) is int:
         return value
     return integers(name, value) if is_sequence(value) else integer(name, value)
 

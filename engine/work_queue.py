@@ -48,7 +48,8 @@ class WorkQueue:
     def wait(self, number: int | None = None) -> None:
         """Drains, and raises the earliest fault so far. Later ones are noted on it."""
         last = self.drain(number)
-        if last >= (self._first_dropped or last + 1) and threading.current_thread().daemon:
+        is_dropped = self._first_dropped is not None and last >= self._first_dropped
+        if is_dropped and threading.current_thread().daemon:
             raise SystemExit  # exit is about to end this thread anyway, and this prints nothing
         if any(number in lost for lost in self._lost):
             raise Error("this work was queued before a fork, and runs only in the parent")

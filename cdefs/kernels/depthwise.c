@@ -19,13 +19,13 @@ INLINE void stage_as(enum data_type type, const struct line *l, const char *src,
         for (float *to = dst, *end = dst + pixels * VLEN; to != end; to += VLEN, from += step)
             UNROLLED_FOR (int v = 0; v < 4; v++) {
                 vf32 x = vf32_load_as(type, from + v * size);
-                vf32_store(to + v * vector_floats, type_is_integer(type) ? x - zero_point : x);
+                vf32_store(to + v * vector_floats, centred(type, x, zero_point));
             }
     }
     for (; left > 0; left -= VLEN, src += size, dst += vector_floats)
         for (int64_t i = 0; i < pixels; i++) {
             vf32 x = vf32_load_as_upto(type, src + i * step, left);
-            vf32_store(dst + i * VLEN, type_is_integer(type) ? x - zero_point : x);
+            vf32_store(dst + i * VLEN, centred(type, x, zero_point));
         }
 }
 

@@ -41,6 +41,11 @@ INLINE void start_item(struct line *l, const struct depthwise_params *p, const s
     l->zero_point = vf32_splat((float)(int32_t)source_zero_point(&p->output, ctx, 0, 0));
 }
 
+INLINE vf32 centred(enum data_type type, vf32 x, vf32 zero_point)
+{
+    return type_is_integer(type) ? x - zero_point : x;
+}
+
 typedef void line_fn(const struct line *l, void *state);
 
 /* Calls `convolve` for each line, from the top down, and finishes what it stores through `to`. */

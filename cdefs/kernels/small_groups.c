@@ -37,7 +37,7 @@ INLINE vf32 read_input(enum data_type type, enum reach reach, uintptr_t at, cons
         x = vf32_load_as(type, (const void *)at);
     if (reach == PERMUTED)
         x = vf32_permute(x, r->index);
-    return type_is_integer(type) ? x - r->zero_point : x;
+    return centred(type, x, r->zero_point);
 }
 
 /* Adds one line of taps to a run. With constant `taps` and `stride`, each input is loaded once.

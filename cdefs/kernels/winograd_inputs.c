@@ -15,63 +15,49 @@ INLINE unsigned inside_mask(int m, int64_t first, const struct window *w)
     return mask;
 }
 
-INLINE void transform_patch(int m, int whole, struct patch patch, int64_t count, float *dst,
-                            int64_t point_stride)
+NOINLINE vs16 load_last_codes(enum data_type type, const void *codes, int64_t count)
+{
+    vu8 staged = vu8_load_upto(codes, count);
+    return vs16_load_bytes(type, &staged);
+}
+
+/* Up to a vector of channels: f32, or bytes as s16 less their zero point. */
+INLINE vf32 load_channels(enum data_type type, const void *src, int64_t count, uint16_t zero_point)
+{
+    if (type == TYPE_F32)
+        return vf32_load_upto(src, count);
+    vs16 codes = count < 2 * VLEN ? load_last_codes(type, src, count) : vs16_load_bytes(type, src);
+    return (vf32)((vu16)codes - zero_point);
+}
+
+INLINE void transform_line(int m, enum data_type type, vf32 d[6])
+{
+    if (type == TYPE_F32)
+        transform_inputs(m, d);
+    else
+        transform_integer_inputs(m, d);
+}
+
+INLINE void transform_patch(int m, enum data_type type, int whole, struct patch patch,
+                            int64_t count, uint16_t zero_point, float *dst, int64_t point_stride)
 {
     vf32 lines[6][6];
     UNROLLED_FOR (int y = 0; y < m + 2; y++, patch.corner += patch.y_step) {
-        UNROLLED_FOR (int x = 0; x < m + 2; x++)
-            lines[y][x] =
-                whole || (patch.y_mask >> y & patch.x_mask >> x & 1)
-                    ? vf32_load_upto((const f32 *)(patch.corner + (uintptr_t)x * patch.x_step),
-                                     count)
-                    : (vf32){0};
-        transform_inputs(m, lines[y]);
+        UNROLLED_FOR (int x = 0; x < m + 2; x++) {
+            const void *src = (const void *)(patch.corner + (uintptr_t)x * patch.x_step);
+            lines[y][x] = whole || (patch.y_mask >> y & patch.x_mask >> x & 1)
+                              ? load_channels(type, src, count, zero_point)
+                              : (vf32){0};
+        }
+        transform_line(m, type, lines[y]);
     }
     UNROLLED_FOR (int x = 0; x < m + 2; x++) {
         vf32 column[6];
         UNROLLED_FOR (int y = 0; y < m + 2; y++)
             column[y] = lines[y][x];
-        transform_inputs(m, column);
+        transform_line(m, type, column);
         UNROLLED_FOR (int y = 0; y < m + 2; y++)
             vf32_store(dst + (y * (m + 2) + x) * point_stride, column[y]);
-    }
-}
-
-NOINLINE vu16 load_last_codes(enum data_type type, const void *codes, int64_t count)
-{
-    vs32 staged = {0};
-    copy_short(&staged, codes, count);
-    return (vu16)vs16_load_bytes(type, &staged);
-}
-
-INLINE vu16 load_codes(enum data_type type, const void *codes, int64_t count)
-{
-    return count < 2 * VLEN ? load_last_codes(type, codes, count)
-                            : (vu16)vs16_load_bytes(type, codes);
-}
-
-/* The same on s16, less the zero point. */
-INLINE void transform_integer_patch(int m, enum data_type type, struct patch patch, int64_t count,
-                                    uint16_t zero_point, float *dst, int64_t point_stride)
-{
-    vu16 lines[6][6];
-    UNROLLED_FOR (int y = 0; y < m + 2; y++, patch.corner += patch.y_step) {
-        UNROLLED_FOR (int x = 0; x < m + 2; x++) {
-            const void *codes = (const void *)(patch.corner + (uintptr_t)x * patch.x_step);
-            lines[y][x] = patch.y_mask >> y & patch.x_mask >> x & 1
-                              ? load_codes(type, codes, count) - zero_point
-                              : (vu16){0};
-        }
-        transform_integer_inputs(m, lines[y]);
-    }
-    UNROLLED_FOR (int x = 0; x < m + 2; x++) {
-        vu16 column[6];
-        UNROLLED_FOR (int y = 0; y < m + 2; y++)
-            column[y] = lines[y][x];
-        transform_integer_inputs(m, column);
-        UNROLLED_FOR (int y = 0; y < m + 2; y++)
-            vs32_store(dst + (y * (m + 2) + x) * point_stride, (vs32)column[y]);
     }
 }
 
@@ -82,11 +68,11 @@ INLINE void transform_integers_as(int m, const struct winograd_params *p, uint16
     int64_t left = p->src.channels, stride = p->point_stride;
     for (; left >= 2 * VLEN; left -= 2 * VLEN, patch.corner += 2 * VLEN, dst += VLEN)
         if (type == TYPE_U8)
-            transform_integer_patch(m, TYPE_U8, patch, 2 * VLEN, zero_point, dst, stride);
+            transform_patch(m, TYPE_U8, 0, patch, 2 * VLEN, zero_point, dst, stride);
         else
-            transform_integer_patch(m, TYPE_S8, patch, 2 * VLEN, zero_point, dst, stride);
+            transform_patch(m, TYPE_S8, 0, patch, 2 * VLEN, zero_point, dst, stride);
     if (left > 0)
-        transform_integer_patch(m, type, patch, left % (2 * VLEN), zero_point, dst, stride);
+        transform_patch(m, type, 0, patch, left % (2 * VLEN), zero_point, dst, stride);
 }
 
 NOINLINE void transform_integers(const struct winograd_params *p, const struct context *ctx,
@@ -125,11 +111,12 @@ INLINE void transform_rows_as(int m, const struct winograd_params *p, const stru
             }
             if ((patch.y_mask & patch.x_mask) == (1u << (m + 2)) - 1)
                 for (; c + VLEN <= channels; c += VLEN, patch.corner += sizeof(vf32))
-                    transform_patch(m, 1, patch, VLEN, dst + c, point_stride);
+                    transform_patch(m, TYPE_F32, 1, patch, VLEN, 0, dst + c, point_stride);
             for (; c + VLEN <= channels; c += VLEN, patch.corner += sizeof(vf32))
-                transform_patch(m, 0, patch, VLEN, dst + c, point_stride);
+                transform_patch(m, TYPE_F32, 0, patch, VLEN, 0, dst + c, point_stride);
             if (c < channels)
-                transform_patch(m, 0, patch, (channels - c) % VLEN, dst + c, point_stride);
+                transform_patch(m, TYPE_F32, 0, patch, (channels - c) % VLEN, 0, dst + c,
+                                point_stride);
             dst += padded_depth(p);
         }
         dst += p->row_stride - w[0].kernel * padded_depth(p);

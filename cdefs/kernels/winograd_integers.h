@@ -8,12 +8,8 @@
 #pragma once
 #include "kernels/winograd_transforms.h"
 
-INLINE void transform_integer_inputs(int m, vu16 d[6])
+INLINE void integer_inputs_4(vu16 d[6])
 {
-    if (m == 2) {
-        TRANSFORM_INPUTS_2(d);
-        return;
-    }
     vu16 even = d[4] - d[2], odd = d[3] - d[1], sum = d[1] + d[2], step = d[3] - d[2];
     d[0] = 2 * (even + d[0] - d[2]) - 3 * odd;
     d[5] = 2 * (d[5] - d[3] - odd) - 3 * even;
@@ -21,6 +17,20 @@ INLINE void transform_integer_inputs(int m, vu16 d[6])
     d[2] = 2 * (even - odd) - 3 * step;
     d[3] = 2 * even + odd;
     d[4] = even - 2 * odd;
+}
+
+/* On the bits of s16 values. */
+INLINE void transform_integer_inputs(int m, vf32 bits[6])
+{
+    vu16 d[6];
+    UNROLLED_FOR (int i = 0; i < m + 2; i++)
+        d[i] = (vu16)bits[i];
+    if (m == 2)
+        TRANSFORM_INPUTS_2(d);
+    else
+        integer_inputs_4(d);
+    UNROLLED_FOR (int i = 0; i < m + 2; i++)
+        bits[i] = (vf32)d[i];
 }
 
 /* Whole numbers, held as floats. */
@@ -41,17 +51,27 @@ INLINE void transform_integer_taps(int m, vf32 g[6])
     g[5] = 15 * g2;
 }
 
-INLINE void transform_integer_products(int m, vu32 y[6])
+INLINE void integer_products_4(vu32 y[6])
 {
-    if (m == 2) {
-        TRANSFORM_PRODUCTS_2(y);
-        return;
-    }
     vu32 sum = y[1] + y[2], difference = y[1] - y[2], two = y[3], half = y[4];
     y[0] += sum + two + 8 * half;
     y[1] = difference + 2 * (two - 2 * half);
     y[2] = sum + 2 * (2 * two + half);
     y[3] = difference + 8 * two - half + y[5];
+}
+
+/* On the bits of s32 values. */
+INLINE void transform_integer_products(int m, vf32 bits[6])
+{
+    vu32 y[6];
+    UNROLLED_FOR (int i = 0; i < m + 2; i++)
+        y[i] = (vu32)bits[i];
+    if (m == 2)
+        TRANSFORM_PRODUCTS_2(y);
+    else
+        integer_products_4(y);
+    UNROLLED_FOR (int i = 0; i < m; i++)
+        bits[i] = (vf32)y[i];
 }
 
 /* Takes the weights' scale off an output. */

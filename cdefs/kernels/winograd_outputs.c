@@ -1,19 +1,31 @@
 #include "kernels/winograd.h"
 #include "kernels/winograd_integers.h"
 
-/* One vector of one tile's products, as outputs. */
-INLINE void transform_tile(int m, const float *products, int64_t point_stride, vf32 outputs[4][6])
+INLINE void transform_line(int m, int integer, vf32 y[6])
+{
+    if (integer)
+        transform_integer_products(m, y);
+    else
+        transform_products(m, y);
+}
+
+/* One vector of one tile's products, as outputs. Both are s32 if `integer`. */
+INLINE void transform_tile(int m, int integer, const float *products, int64_t point_stride,
+                           vf32 outputs[4][6])
 {
     vf32 columns[6][6];
     UNROLLED_FOR (int x = 0; x < m + 2; x++) {
         UNROLLED_FOR (int y = 0; y < m + 2; y++)
             columns[x][y] = vf32_load(products + (y * (m + 2) + x) * point_stride);
-        transform_products(m, columns[x]);
+        transform_line(m, integer, columns[x]);
     }
     UNROLLED_FOR (int y = 0; y < m; y++) {
         UNROLLED_FOR (int x = 0; x < m + 2; x++)
             outputs[y][x] = columns[x][y];
-        transform_products(m, outputs[y]);
+        transform_line(m, integer, outputs[y]);
+        if (integer)
+            UNROLLED_FOR (int x = 0; x < m; x++)
+                outputs[y][x] = (vf32)unscaled_sum(m, (vu32)outputs[y][x]);
     }
 }
 
@@ -39,25 +51,6 @@ INLINE void store_fused(int m, int whole, const struct tile *to, struct spread a
                     value += vf32_load(addend + row * addend_stride + col);
                 vf32_store(out + row * out_stride, vf32_clamp(value, low, high));
             }
-}
-
-INLINE void transform_integer_tile(int m, const float *products, int64_t point_stride,
-                                   vf32 outputs[4][6])
-{
-    vu32 columns[6][6];
-    UNROLLED_FOR (int x = 0; x < m + 2; x++) {
-        UNROLLED_FOR (int y = 0; y < m + 2; y++)
-            columns[x][y] = (vu32)vs32_load(products + (y * (m + 2) + x) * point_stride);
-        transform_integer_products(m, columns[x]);
-    }
-    UNROLLED_FOR (int y = 0; y < m; y++) {
-        vu32 line[6];
-        UNROLLED_FOR (int x = 0; x < m + 2; x++)
-            line[x] = columns[x][y];
-        transform_integer_products(m, line);
-        UNROLLED_FOR (int x = 0; x < m; x++)
-            outputs[y][x] = (vf32)unscaled_sum(m, line[x]);
-    }
 }
 
 INLINE struct spread spread_of(int m, const struct winograd_params *p, int64_t row)
@@ -102,9 +95,9 @@ INLINE void store_by_epilogue(int m, const struct winograd_params *p, const stru
         for (int64_t c = 0; c < b.cols; c += VLEN) {
             vf32 outputs[4][6];
             if (type_is_integer(p->src.type))
-                transform_integer_tile(m, b.data + c, point_stride, outputs);
+                transform_tile(m, 1, b.data + c, point_stride, outputs);
             else
-                transform_tile(m, b.data + c, point_stride, outputs);
+                transform_tile(m, 0, b.data + c, point_stride, outputs);
             UNROLLED_FOR (int i = 0; i < m * m; i++)
                 vf32_store(lines + (i / m * LINE_PIXELS + i % m) * b.stride + c,
                            outputs[i / m][i % m]);
@@ -127,7 +120,7 @@ INLINE void store_outputs_as(int m, const struct winograd_params *p, const struc
         struct spread at = spread_of(m, p, b.row + r);
         for (int64_t c = 0; c < b.cols; c += VLEN) {
             vf32 outputs[4][6];
-            transform_tile(m, b.data + c, point_stride, outputs);
+            transform_tile(m, 0, b.data + c, point_stride, outputs);
             if (at.height == m && at.width == m && !to.adds[2].data)
                 store_fused(m, 1, &to, at, c, outputs);
             else
