@@ -28,7 +28,7 @@ test-address: build $(VENV)/.test
 	$(BIN)/python -m tests.tools.sanitize address $(TESTS) $(UNSANITIZED) $(ARGS)
 
 test-thread: build $(VENV)/.test
-	$(BIN)/python -m tests.tools.sanitize thread tests/engine/test_stream.py \
+	$(BIN)/python -m tests.tools.sanitize thread tests/engine/runtime/test_stream.py \
 		tests/api/test_cache.py::test_many_threads tests/properties/test_oracle.py $(ARGS)
 
 test-planted: build $(VENV)/.test

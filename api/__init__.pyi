@@ -5,9 +5,10 @@ from primdnn._cache import CacheInfo, cache_clear, cache_info, set_cache_limit
 from primdnn._prepare import Prepared, prepare
 from primdnn._reorder import reorder
 from primdnn._tune import tune
-from primdnn.engine.attr import Attr, PostOp
-from primdnn.engine.descriptor import Descriptor
-from primdnn.engine.engine import Engine
+from primdnn.engine.describe.attr import Attr, PostOp
+from primdnn.engine.describe.descriptor import Descriptor
+from primdnn.engine.dispatch.engine import Engine
+from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
 from primdnn.engine.enums import DataType, PropKind, Status
 from primdnn.engine.errors import (
     Error,
@@ -15,13 +16,12 @@ from primdnn.engine.errors import (
     PerformanceWarning,
     UnimplementedError,
 )
-from primdnn.engine.event import Event
-from primdnn.engine.memory import Memory
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.primitive import Primitive
-from primdnn.engine.primitive_desc import PrimitiveDesc
 from primdnn.engine.profile import Profile
-from primdnn.engine.stream import Plan, Stream
+from primdnn.engine.runtime.event import Event
+from primdnn.engine.runtime.primitive import Primitive
+from primdnn.engine.runtime.stream import Plan, Stream
+from primdnn.engine.tensor.memory import Memory
+from primdnn.engine.tensor.memory_desc import MemoryDesc
 from primdnn.primitives.attention import AttentionDesc
 from primdnn.primitives.binary import BinaryDesc, SumDesc
 from primdnn.primitives.concat import ConcatDesc

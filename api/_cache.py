@@ -6,13 +6,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from primdnn.engine import values
-from primdnn.engine.engine import Engine
+from primdnn.engine import parse
+from primdnn.engine.dispatch.engine import Engine
 from primdnn.engine.errors import invalid
-from primdnn.engine.memory import Array
-from primdnn.engine.primitive import Primitive
-from primdnn.engine.runner import MAX_RETAINED_SCRATCH
-from primdnn.engine.stream import Stream
+from primdnn.engine.runtime.primitive import Primitive
+from primdnn.engine.runtime.runner import MAX_RETAINED_SCRATCH
+from primdnn.engine.runtime.stream import Stream
+from primdnn.engine.tensor.memory import Array
 
 DEFAULT_LIMIT = 16 << 20
 # What a primitive's Python objects take for each of its arguments, rounded well up.
@@ -132,7 +132,7 @@ def cache_clear() -> None:
 
 def set_cache_limit(nbytes: int) -> None:
     """Bounds the cache behind `primdnn.functional`, 16 MiB at first. 0 turns it off."""
-    limit = values.integer("nbytes", nbytes)
+    limit = parse.integer("nbytes", nbytes)
     if limit < 0:
         raise invalid("nbytes", nbytes, "it must not be negative")
     with CACHE.lock:

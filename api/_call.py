@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from primdnn._cache import CACHE, Entry
-from primdnn.engine.binding import as_memory
-from primdnn.engine.descriptor import Descriptor
+from primdnn.engine.describe.descriptor import Descriptor
+from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
 from primdnn.engine.errors import InvalidArgumentsError, invalid
-from primdnn.engine.memory import Array, Memory, allocate, with_whole_strides
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.primitive import Primitive
-from primdnn.engine.primitive_desc import PrimitiveDesc
+from primdnn.engine.runtime.binding import as_memory
+from primdnn.engine.runtime.primitive import Primitive
+from primdnn.engine.tensor.memory import Array, Memory, allocate, with_whole_strides
+from primdnn.engine.tensor.memory_desc import MemoryDesc
 
 # Takes a `MemoryDesc` for each tensor and the options, all by name.
 Describe = Callable[..., Descriptor]

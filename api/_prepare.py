@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from primdnn._reorder import reorder
-from primdnn.engine import pickles, values
-from primdnn.engine.attr import Attr
-from primdnn.engine.binding import as_values, described
-from primdnn.engine.descriptor import Descriptor
-from primdnn.engine.engine import Engine
+from primdnn.engine import parse, pickles
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import Descriptor
+from primdnn.engine.describe.problem import check_writable
+from primdnn.engine.dispatch.engine import Engine
+from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
 from primdnn.engine.errors import InvalidArgumentsError, shown
-from primdnn.engine.layout import may_repeat
-from primdnn.engine.memory import Array, Memory, allocate, with_whole_strides
-from primdnn.engine.memory_desc import MemoryDesc, axis_order, dense
-from primdnn.engine.packing import format_of
-from primdnn.engine.primitive import Primitive
-from primdnn.engine.primitive_desc import PrimitiveDesc
-from primdnn.engine.problem import check_writable
-from primdnn.engine.stream import Stream
+from primdnn.engine.jobs.packing import format_of
+from primdnn.engine.runtime.binding import as_values, described
+from primdnn.engine.runtime.primitive import Primitive
+from primdnn.engine.runtime.stream import Stream
+from primdnn.engine.tensor.layout import may_repeat
+from primdnn.engine.tensor.memory import Array, Memory, allocate, with_whole_strides
+from primdnn.engine.tensor.memory_desc import MemoryDesc, axis_order, dense
 
 # How many combinations of its callers' layouts a layer keeps a primitive for.
 MAX_VARIANTS = 8
@@ -189,6 +189,6 @@ def prepare(
     The layer keeps its own copy of each constant, but shares one that comes packed; None is no
     constant. It runs on `stream`, or on one of its own.
     """
-    stream = Stream(Engine()) if stream is None else values.instance_of(Stream)("stream", stream)
+    stream = Stream(Engine()) if stream is None else parse.instance_of(Stream)("stream", stream)
     given = {name: value for name, value in constants.items() if value is not None}
     return Prepared(PrimitiveDesc(stream.engine, desc, attr), stream, given)

@@ -3,19 +3,19 @@
 from functools import lru_cache
 from typing import Any
 
-from primdnn.engine import values
-from primdnn.engine.attr import Attr
-from primdnn.engine.binding import described
-from primdnn.engine.engine import Engine
-from primdnn.engine.event import Event
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.primitive import Primitive
-from primdnn.engine.primitive_desc import PrimitiveDesc
-from primdnn.engine.stream import Stream
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.dispatch.engine import Engine
+from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
+from primdnn.engine.runtime.binding import described
+from primdnn.engine.runtime.event import Event
+from primdnn.engine.runtime.primitive import Primitive
+from primdnn.engine.runtime.stream import Stream
+from primdnn.engine.tensor.memory_desc import MemoryDesc
 from primdnn.primitives.reorder import ReorderDesc
 
-_parse_stream = values.instance_of(Stream)
-_parse_attr = values.optional(values.instance_of(Attr))
+_parse_stream = parse.instance_of(Stream)
+_parse_attr = parse.optional(parse.instance_of(Attr))
 
 
 def reorder(stream: Stream, src: Any, dst: Any, attr: Attr | None = None, **args: Any) -> Event:

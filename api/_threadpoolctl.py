@@ -3,8 +3,8 @@
 from typing import Any
 
 from primdnn.cdefs import lib
-from primdnn.engine.cpu import MAX_THREADS, default_threads
 from primdnn.engine.errors import Error
+from primdnn.engine.jobs.cpu import MAX_THREADS, default_threads
 
 
 class _Unlimited(int):

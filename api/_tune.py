@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import Descriptor
-from primdnn.engine.engine import Engine
-from primdnn.engine.memory import Memory
-from primdnn.engine.primitive import Primitive
-from primdnn.engine.primitive_desc import PrimitiveDesc
-from primdnn.engine.stream import Stream
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import Descriptor
+from primdnn.engine.dispatch.engine import Engine
+from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
+from primdnn.engine.runtime.primitive import Primitive
+from primdnn.engine.runtime.stream import Stream
+from primdnn.engine.tensor.memory import Memory
 
 ROUNDS = 5
 SLICE_SECONDS = 0.005

@@ -7,15 +7,15 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from primdnn.engine import tracing
-from primdnn.engine.attr import PostOp
-from primdnn.engine.eltwise import resolve_eltwise
+from primdnn.engine.describe.attr import PostOp
+from primdnn.engine.describe.eltwise import resolve_eltwise
+from primdnn.engine.dispatch import tracing
+from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
+from primdnn.engine.dispatch.tracing import OnRun
 from primdnn.engine.enums import Status
-from primdnn.engine.layout import Dims, format_tag, parse_tag
-from primdnn.engine.memory_desc import MemoryDesc, axis_order, dense
-from primdnn.engine.primitive_desc import PrimitiveDesc
-from primdnn.engine.tracing import OnRun
-from primdnn.primitives.window import per_axis
+from primdnn.engine.tensor.layout import Dims, format_tag, parse_tag
+from primdnn.engine.tensor.memory_desc import MemoryDesc, axis_order, dense
+from primdnn.primitives.common.window import per_axis
 
 _SHORT_NAMES = {"weights": "wei", "bias": "bia", "workspace": "ws"}
 _QUANTIZED_NAMES = {"src": "src0", "weights": "wei"}

@@ -14,10 +14,10 @@ import numpy as np
 
 import primdnn as dnn
 from primdnn._call import as_array, call
-from primdnn.engine import values
-from primdnn.engine.enums import DataTypeLike
-from primdnn.engine.memory import Array, TensorLike
-from primdnn.primitives.window import Padding, PerAxis
+from primdnn.engine import parse
+from primdnn.engine.tensor.data_type import DataTypeLike
+from primdnn.engine.tensor.memory import Array, TensorLike
+from primdnn.primitives.common.window import Padding, PerAxis
 
 __all__ = [
     "attention",
@@ -370,8 +370,8 @@ def attention(
     return call(dnn.AttentionDesc, tensors, out, scale=scale, causal=causal)
 
 
-_parse_max = values.one_of(("max",))
-_parse_average = values.one_of(("avg_include_padding", "avg_exclude_padding"))
+_parse_max = parse.one_of(("max",))
+_parse_average = parse.one_of(("avg_include_padding", "avg_exclude_padding"))
 
 
 def _layer_tensors(x: object, w: object, b: object, bias: object) -> dict[str, object]:
@@ -417,7 +417,7 @@ def _norm_desc(
 
 
 def _numbered(srcs: Sequence[TensorLike]) -> dict[str, Array]:
-    arrays = values.tuple_of(as_array)("srcs", srcs)
+    arrays = parse.tuple_of(as_array)("srcs", srcs)
     return {f"src{index}": array for index, array in enumerate(arrays)}
 
 

@@ -122,7 +122,7 @@ def _units(folder: Path, isas: Sequence[Isa]) -> Iterator[Unit]:
     for isa in isas:
         sources = [
             path
-            for path in sorted((ROOT / "kernels").glob(isa.only or "*.c"))
+            for path in sorted((ROOT / "kernels").rglob(isa.only or "*.c"))
             if isa.only or not path.match(NATIVE_BF16)
         ]
         flags = (
@@ -174,7 +174,7 @@ def _table_units(
     )
     for source in (*sources, table):
         own = TILE_FLAGS if source.match("tile_*.c") else ()
-        yield Unit(source, folder / f"{source.stem}.o", flags + own)
+        yield Unit(source, folder / f"{source.parent.name}_{source.stem}.o", flags + own)
 
 
 def _write(path: Path, text: str) -> Path:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import primdnn as dnn
-from primdnn.engine.isa import AVAILABLE
+from primdnn.engine.jobs.isa import AVAILABLE
 
 WINOGRAD = {"winograd_f23", "winograd_f43"}
 PAGE = Path(__file__).parents[1] / "docs/primitives.md"

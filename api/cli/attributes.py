@@ -3,7 +3,7 @@
 import string
 from collections.abc import Mapping
 
-from primdnn.engine.attr import BINARY_ALGORITHMS
+from primdnn.engine.describe.attr import BINARY_ALGORITHMS
 
 from .problem import InputError, Step, Tensor, parse_dtype, parse_float, parse_int, quote
 

@@ -7,7 +7,7 @@ import platform
 from pathlib import Path
 
 import primdnn as dnn
-from primdnn.engine.cpu import default_threads
+from primdnn.engine.jobs.cpu import default_threads
 
 from .table import format_table
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from primdnn.engine.memory_desc import MAX_DIMS
+from primdnn.engine.tensor.memory_desc import MAX_DIMS
 
 from .problem import InputError, parse_int, quote
 

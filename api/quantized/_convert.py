@@ -4,10 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from primdnn.engine.enums import F32, INT8_TYPES, S8, S32, U8, DataType, DataTypeLike, data_type
 from primdnn.engine.errors import InvalidArgumentsError, invalid
-from primdnn.engine.memory import Array, TensorLike
-from primdnn.engine.stream import Stream
+from primdnn.engine.runtime.stream import Stream
+from primdnn.engine.tensor.data_type import (
+    F32,
+    INT8_TYPES,
+    S8,
+    S32,
+    U8,
+    DataType,
+    DataTypeLike,
+    data_type,
+)
+from primdnn.engine.tensor.memory import Array, TensorLike
 from primdnn.primitives.reorder import ReorderDesc
 from primdnn.quantized._request import Out, Request
 from primdnn.quantized._tensor import QuantizedTensor, as_array, codes_of, parse_range, type_of

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from functools import partial
 
-from primdnn.engine import values
-from primdnn.engine.enums import INT8_TYPES
+from primdnn.engine import parse
 from primdnn.engine.errors import invalid
-from primdnn.engine.layout import Dims, ceil_div
-from primdnn.engine.memory import Array
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.stream import Stream
+from primdnn.engine.runtime.stream import Stream
+from primdnn.engine.tensor.data_type import INT8_TYPES
+from primdnn.engine.tensor.layout import Dims, ceil_div
+from primdnn.engine.tensor.memory import Array
+from primdnn.engine.tensor.memory_desc import MemoryDesc
+from primdnn.primitives.common.window import PerAxis, per_axis, sliding_windows, spatial_dims
 from primdnn.primitives.pooling import PoolingDesc
 from primdnn.primitives.reorder import ReshapeDesc, TransposeDesc
-from primdnn.primitives.window import PerAxis, per_axis, sliding_windows, spatial_dims
 from primdnn.quantized._request import Out, Request
 from primdnn.quantized._shape_codes import CODES, resolve_shape
 from primdnn.quantized._tensor import QuantizedTensor, codes_of, type_of
@@ -39,18 +39,18 @@ def pooling(
     """
     request, data = Request(stream, out, req), codes_of("q", q, INT8_TYPES)
     sizes = spatial_dims("q", MemoryDesc.from_array(data))
-    algorithm = values.one_of(("max", "avg"))("pool_type", pool_type)
-    counted = "include" if values.flag("count_include_pad", count_include_pad) else "exclude"
-    is_full = values.one_of(("valid", "full"))("pooling_convention", pooling_convention) == "full"
-    if values.flag("global_pool", global_pool):
+    algorithm = parse.one_of(("max", "avg"))("pool_type", pool_type)
+    counted = "include" if parse.flag("count_include_pad", count_include_pad) else "exclude"
+    is_full = parse.one_of(("valid", "full"))("pooling_convention", pooling_convention) == "full"
+    if parse.flag("global_pool", global_pool):
         kernel, stride, pad = sizes, 1, 0
     # MXNet spells the defaults as empty tuples.
     stride, pad = (
-        default if values.integer_or_integers(name, value) == () else value
+        default if parse.integer_or_integers(name, value) == () else value
         for name, value, default in (("stride", stride, 1), ("pad", pad, 0))
     )
     kernel, stride, pad = (
-        per_axis(name, values.integer_or_integers(name, value), len(sizes), lowest)
+        per_axis(name, parse.integer_or_integers(name, value), len(sizes), lowest)
         for name, value, lowest in (("kernel", kernel, 1), ("stride", stride, 1), ("pad", pad, 0))
     )
     padding = []
@@ -88,12 +88,12 @@ def reshape(
     `reverse` reads them from the right. In place, row-major data does not move.
     """
     request, data = Request(stream, out, req), codes_of("q", q, INT8_TYPES)
-    entries = values.integer_or_integers("shape", shape)
+    entries = parse.integer_or_integers("shape", shape)
     dims = resolve_shape(
         data.shape,
         (entries,) if isinstance(entries, int) else entries,
-        values.one_of(CODES)("codes", codes),
-        reverse=values.flag("reverse", reverse),
+        parse.one_of(CODES)("codes", codes),
+        reverse=parse.flag("reverse", reverse),
     )
     result = _unmoved(request, data, dims)
     if result is None:
@@ -122,7 +122,7 @@ def transpose(
 ) -> QuantizedTensor:
     """A row-major copy whose axis i is axis `axes[i]` of `q`. No axes, or None, reverses them."""
     request, data = Request(stream, out, req), codes_of("q", q, INT8_TYPES)
-    order = values.optional(values.integers)("axes", axes) or tuple(reversed(range(data.ndim)))
+    order = parse.optional(parse.integers)("axes", axes) or tuple(reversed(range(data.ndim)))
     dims = MemoryDesc.from_array(data).permute(order).dims
     result = request.run(partial(TransposeDesc, axes=order), data, dims, type_of(data))
     return request.with_range(result, q.min, q.max)

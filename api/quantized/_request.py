@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from primdnn._cache import CACHE, Entry
-from primdnn.engine import values
-from primdnn.engine.attr import Attr, PostOp
-from primdnn.engine.descriptor import Descriptor
-from primdnn.engine.enums import DataType
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr, PostOp
+from primdnn.engine.describe.descriptor import Descriptor
+from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
 from primdnn.engine.errors import InvalidArgumentsError, invalid
-from primdnn.engine.layout import Dims
-from primdnn.engine.memory import Array, with_whole_strides
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.primitive import Primitive
-from primdnn.engine.primitive_desc import PrimitiveDesc
-from primdnn.engine.stream import Stream
+from primdnn.engine.runtime.primitive import Primitive
+from primdnn.engine.runtime.stream import Stream
+from primdnn.engine.tensor.data_type import DataType
+from primdnn.engine.tensor.layout import Dims
+from primdnn.engine.tensor.memory import Array, with_whole_strides
+from primdnn.engine.tensor.memory_desc import MemoryDesc
 from primdnn.primitives.reorder import ReorderDesc
 from primdnn.quantized._tensor import QuantizedTensor, as_array
 
@@ -24,8 +24,8 @@ Out = QuantizedTensor | Array | None
 # Takes the descriptors `src` and `dst`.
 Describe = Callable[..., Descriptor]
 
-_parse_req = values.one_of(("null", "write", "inplace", "add"))
-_parse_stream = values.optional(values.instance_of(Stream))
+_parse_req = parse.one_of(("null", "write", "inplace", "add"))
+_parse_stream = parse.optional(parse.instance_of(Stream))
 _ADD = Attr(post_ops=[PostOp.sum()])
 
 

@@ -4,8 +4,8 @@ from collections import deque
 from math import prod
 
 from primdnn.engine.errors import invalid
-from primdnn.engine.layout import Dims
-from primdnn.engine.memory_desc import infer_dims
+from primdnn.engine.tensor.layout import Dims
+from primdnn.engine.tensor.memory_desc import infer_dims
 
 CODES = {
     "legacy": {0: "copy", -2: "rest", -3: "merge", -4: "split"},

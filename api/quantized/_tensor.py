@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from primdnn.engine import values
-from primdnn.engine.binding import as_memory
-from primdnn.engine.enums import DataType, data_type
+from primdnn.engine import parse
 from primdnn.engine.errors import InvalidArgumentsError, invalid
-from primdnn.engine.memory import Array
+from primdnn.engine.runtime.binding import as_memory
+from primdnn.engine.tensor.data_type import DataType, data_type
+from primdnn.engine.tensor.memory import Array
 
 
 @dataclass(eq=False)
@@ -39,7 +39,7 @@ def as_array(name: str, tensor: Any) -> Array:
 
 def codes_of(name: str, q: QuantizedTensor, types: Collection[DataType]) -> Array:
     """The data of `q`, which must have one of these types."""
-    data = as_array(name, values.instance_of(QuantizedTensor)(name, q).data)
+    data = as_array(name, parse.instance_of(QuantizedTensor)(name, q).data)
     if all(data.dtype != dtype.numpy for dtype in types):
         raise InvalidArgumentsError(
             f"{name} holds {data.dtype}, but it must be {' or '.join(types)}"
@@ -61,7 +61,7 @@ def parse_range(low: Any, high: Any) -> tuple[float, float]:
 
 
 def _parse_end(name: str, value: Any) -> float:
-    end = values.number(name, value[0] if getattr(value, "shape", None) == (1,) else value)
+    end = parse.number(name, value[0] if getattr(value, "shape", None) == (1,) else value)
     if abs(end) > float(np.finfo(np.float32).max):
         raise invalid(name, value, "it must be finite in f32")
     return end

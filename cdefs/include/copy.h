@@ -5,7 +5,7 @@
 enum { MAX_COPY_DIMS = 24 };
 /* The most rows that an item lists, and the bytes that it may hold on the stack. */
 enum { COPY_ROWS = 576, COPY_BUFFER = 49152 };
-/* The most planes that are woven by byte shuffles. */
+/* The most planes that are interleaved by byte shuffles. */
 enum { MAX_PLANES = 15 };
 
 /* Between equal types with no scale or zero point, the bits move unchanged. Otherwise an element
@@ -43,18 +43,18 @@ struct transpose_params {
     struct copy_axes outer, reads, writes;
     struct copy_split read, write;
     /* Whether a tile reaches dst through a buffer, and whether it is walked along dst's rows. */
-    int is_staged, follows_dst;
+    int is_buffered, follows_dst;
 };
 
 /* On one side `planes` elements of each pixel lie together, and pixels follow with no gap. On the
  * other each plane is contiguous. For 16 bytes of each plane, `shuffles[i * planes + j]` picks the
  * bytes of output piece i that come from input piece j. */
-struct weave_params {
+struct interleave_params {
     struct ref src, dst;
     struct conversion conversion;
     struct copy_axes outer;
     struct copy_split pixels;
-    int planes, src_is_woven;
+    int planes, src_is_interleaved;
     int64_t plane_stride;
     char shuffles[3600];
 };

@@ -2,14 +2,14 @@
 #include "product.h"
 
 /* A batch of products of an image's windows with packed weights. Rows are output pixels, and the
- * reduction is `taps` runs of `depth` lanes, taken `block_taps` by `block_depth` at a time.
+ * reduction is `taps` runs of `depth` words, taken `block_taps` by `block_depth` at a time.
  *
- * With `columns` absent, the source already holds lanes and is read in place. Otherwise each block
- * is first gathered there (im2col). Lanes hold each code plus `shift`. */
+ * With `columns` absent, the source already holds words and is read in place. Otherwise each block
+ * is first gathered there (im2col). Words hold each code plus `shift`. */
 struct gemm_params {
     struct image src;
     struct ref weights;
-    enum lane lane;
+    enum word word;
     int shift, padded, prefetches_source;
     int corrects_rows; /* the weights have a zero point, or the source has one per row */
     int64_t taps, depth, block_taps, block_depth;
@@ -30,7 +30,7 @@ struct gemm_params {
 struct col2im_params {
     struct image src;
     struct ref weights;
-    enum lane lane;
+    enum word word;
     int shift;
     int64_t groups, channels, depth, block_depth, block_height, block_width, matrix_bytes;
     struct ref sums, products, columns;

@@ -5,7 +5,7 @@
 
 /* What 32 bits of the source hold when they meet the weights: one f32, two bf16, two s16 or four
  * bytes. Weights match, except that bytes meet s8. */
-enum lane { LANE_F32, LANE_BF16, LANE_S16, LANE_U8, LANE_S8 };
+enum word { WORD_F32, WORD_BF16, WORD_S16, WORD_U8, WORD_S8 };
 
 /* A source of `channels` per group, seen through three windows. Strides count bytes, and are for
  * N, C, D, H and W. A matrix is N images of one pixel. */
@@ -54,27 +54,27 @@ struct walk {
     int64_t dims[4], strides[4];
 };
 
-/* A batch of matrices that are packed, each as panels [depth][panel_cols] of lanes. The last panel
- * is cut to whole vectors. `k` is in runs of `run` elements, each padded to whole lanes. Integer
+/* A batch of matrices that are packed, each as panels [depth][panel_cols] of words. The last panel
+ * is cut to whole vectors. `k` is in runs of `run` elements, each padded to whole words. Integer
  * weights are followed by each column's sum. */
 struct pack_params {
     struct ref src, dst;
     enum data_type type;
-    enum lane lane;
+    enum word word;
     int batch_rank;
     int64_t batch_dims[MAX_DIMS], batch_strides[MAX_DIMS];
     struct walk k, n;
     int64_t run, depth, cols, panel_cols, block_cols, matrix_bytes;
 };
 
-/* Copies an image into `dst` as [N][D][H][W][group][depth] lanes, with the padding that the windows
+/* Copies an image into `dst` as [N][D][H][W][group][depth] words, with the padding that the windows
  * give as `before`, and `output` as each padded size. Pixels are `pixel_bytes` apart. If that is
- * less than whole lanes, the source is dense and of one group, and a lane may hold parts of two
+ * less than whole words, the source is dense and of one group, and a word may hold parts of two
  * pixels. */
-struct stage_params {
+struct pack_source_params {
     struct image src;
     struct ref dst, zero_point;
-    enum lane lane;
+    enum word word;
     int64_t groups, depth, block_pixels, pixel_bytes;
 };
 

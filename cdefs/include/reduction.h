@@ -2,14 +2,14 @@
 #include "epilogue.h"
 #include "grid.h"
 
-enum reduce_fold { REDUCE_SUM, REDUCE_MUL, REDUCE_MAX, REDUCE_MIN };
+enum reduce_op { REDUCE_SUM, REDUCE_MUL, REDUCE_MAX, REDUCE_MIN };
 enum { REDUCE_COLUMNS = 512 };
 
-/* Folds dense (outer, length, cols) to (outer, chunks, cols), `chunk` elements to a result. The
+/* Reduces dense (outer, length, cols) to (outer, chunks, cols), `chunk` elements to a result. The
  * grid covers the results, in patches at most REDUCE_COLUMNS wide. A `power` other than 0 takes
  * |x| to that power first. Only reduce_exact reads the types, of which TYPE_NONE means double. */
 struct reduce_params {
-    enum reduce_fold fold;
+    enum reduce_op op;
     double power, divisor;
     struct ref src, dst;
     enum data_type src_type, dst_type;
@@ -19,7 +19,7 @@ struct reduce_params {
 
 /* The reduced axes of `src` are its last, and an item is one result. */
 struct reference_reduction_params {
-    enum reduce_fold fold;
+    enum reduce_op op;
     double power, divisor;
     struct tensor src;
     int64_t length;

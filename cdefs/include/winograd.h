@@ -4,7 +4,7 @@
 /* Winograd's F(m x m, 3 x 3), for m of 2 or 4, has (m + 2)^2 points. Weights are packed as
  * [panel][point][depth tap][channel][columns]. Strides count elements, and are for the output
  * channel, the input channel and the three taps. The points of s8 weights are scaled to
- * integers, and stored as s16, two channels to a lane. */
+ * integers, and stored as s16, two channels to a word. */
 struct winograd_weights_params {
     struct ref src, dst;
     enum data_type type;
@@ -23,7 +23,7 @@ struct winograd_params {
     struct image src;
     struct ref weights;
     int m;
-    int64_t depth; /* lanes to a depth tap */
+    int64_t depth; /* words to a depth tap */
     int64_t tiles_high, tiles_wide, point_stride, row_stride, input_rows, block_depth, pass_cols;
     struct blocking blocking;
     struct ref inputs, products, lines;

@@ -70,9 +70,9 @@ INLINE vu8 vu8_load_upto(const void *p, int64_t n)
 {
     if (n >= VBYTES)
         return (vu8)vs32_load(p);
-    vu8 staged = {0};
-    copy_short(&staged, p, n);
-    return staged;
+    vu8 padded = {0};
+    copy_short(&padded, p, n);
+    return padded;
 }
 
 INLINE void vu8_store_upto(void *p, vu8 x, int64_t n)
@@ -143,9 +143,9 @@ INLINE vf32 vf32_load_as_upto(enum data_type type, const void *p, int64_t n)
         return vf32_load_as(type, p);
     if (type == TYPE_F32)
         return vf32_load_first(p, (int)n);
-    vf32 staged = {0};
-    copy_short(&staged, p, n * type_size(type));
-    return vf32_load_as(type, &staged);
+    vf32 padded = {0};
+    copy_short(&padded, p, n * type_size(type));
+    return vf32_load_as(type, &padded);
 }
 
 INLINE void vf32_store_as_upto(enum data_type type, void *p, vf32 x, int64_t n)
@@ -155,9 +155,9 @@ INLINE void vf32_store_as_upto(enum data_type type, void *p, vf32 x, int64_t n)
     } else if (type == TYPE_F32) {
         vf32_store_first(p, x, (int)n);
     } else {
-        vf32 staged = {0};
-        vf32_store_as(type, &staged, x);
-        copy_short(p, &staged, n * type_size(type));
+        vf32 padded = {0};
+        vf32_store_as(type, &padded, x);
+        copy_short(p, &padded, n * type_size(type));
     }
 }
 

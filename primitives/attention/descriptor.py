@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from primdnn.engine import values
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import Descriptor, parse_optional_tensor, parse_tensor
-from primdnn.engine.enums import FLOAT_TYPES
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import Descriptor, parse_optional_tensor, parse_tensor
+from primdnn.engine.describe.problem import Problem, check_broadcast, check_dims, output_desc
 from primdnn.engine.errors import UnimplementedError, invalid
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.problem import Problem, check_broadcast, check_dims, output_desc
+from primdnn.engine.tensor.data_type import FLOAT_TYPES
+from primdnn.engine.tensor.memory_desc import MemoryDesc
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,8 +24,8 @@ class AttentionDesc(Descriptor):
     parsers = {
         **dict.fromkeys(("query", "key", "value"), parse_tensor),
         "mask": parse_optional_tensor,
-        "scale": values.optional(values.number),
-        "causal": values.flag,
+        "scale": parse.optional(parse.number),
+        "causal": parse.flag,
     }
 
     query: MemoryDesc

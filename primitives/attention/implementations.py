@@ -4,12 +4,12 @@ from math import prod
 from typing import Any
 
 from primdnn.cdefs import lib
-from primdnn.engine.enums import F32
-from primdnn.engine.epilogue import broadcast
-from primdnn.engine.implementation import Implementation, Layouts, Reference
-from primdnn.engine.layout import ceil_div, round_up
-from primdnn.engine.memory_desc import axis_order
-from primdnn.engine.program import Program
+from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.jobs.epilogue import broadcast
+from primdnn.engine.jobs.program import Program
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import ceil_div, round_up
+from primdnn.engine.tensor.memory_desc import axis_order
 from primdnn.primitives.attention.descriptor import AttentionProblem
 
 

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from primdnn.engine import values
-from primdnn.engine.attr import BINARY_ALGORITHMS, Attr
-from primdnn.engine.descriptor import Descriptor, parse_tensor
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import BINARY_ALGORITHMS, Attr
+from primdnn.engine.describe.descriptor import Descriptor, parse_tensor
+from primdnn.engine.describe.problem import Problem, check_dims, output_desc
 from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
-from primdnn.engine.layout import Dims
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.problem import Problem, check_dims, output_desc
+from primdnn.engine.tensor.layout import Dims
+from primdnn.engine.tensor.memory_desc import MemoryDesc
 
 
-class FoldProblem(Problem):
+class BinaryProblem(Problem):
     """The `sources`, broadcast to `dst`, are combined from left to right by `algorithm`."""
 
     def __init__(
@@ -42,7 +42,7 @@ class BinaryDesc(Descriptor):
 
     kind = "binary"
     parsers = {
-        "algorithm": values.one_of(BINARY_ALGORITHMS),
+        "algorithm": parse.one_of(BINARY_ALGORITHMS),
         "src0": parse_tensor,
         "src1": parse_tensor,
     }
@@ -61,7 +61,7 @@ class BinaryDesc(Descriptor):
                 "but they must broadcast together"
             )
         dims = tuple([b if a == 1 else a for a, b in pairs])
-        return FoldProblem(attr, self.algorithm, (self.src0, self.src1), self.dst, dims)
+        return BinaryProblem(attr, self.algorithm, (self.src0, self.src1), self.dst, dims)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +69,7 @@ class SumDesc(Descriptor):
     """Adds tensors of the same dims. `Attr` scales on `src0`, `src1`... weight them."""
 
     kind = "sum"
-    parsers = {"srcs": values.tuple_of(parse_tensor)}
+    parsers = {"srcs": parse.tuple_of(parse_tensor)}
 
     srcs: Sequence[MemoryDesc]
 
@@ -79,4 +79,4 @@ class SumDesc(Descriptor):
             raise invalid("srcs", self.srcs, "there must be at least one")
         for index, src in enumerate(self.srcs):
             check_dims(f"srcs[{index}]", src, self.srcs[0].dims)
-        return FoldProblem(attr, "add", self.srcs, self.dst, self.srcs[0].dims)
+        return BinaryProblem(attr, "add", self.srcs, self.dst, self.srcs[0].dims)

@@ -4,28 +4,28 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 from primdnn.cdefs import lib
-from primdnn.engine.adapter import operand_layout
-from primdnn.engine.enums import F32, S32
-from primdnn.engine.epilogue import Epilogue, broadcast, value_of
-from primdnn.engine.implementation import Implementation, Layouts, Reference
-from primdnn.engine.layout import merge_axes
-from primdnn.engine.memory_desc import axis_order, dense
-from primdnn.engine.program import Program, Tensor
-from primdnn.primitives.binary.descriptor import FoldProblem
-from primdnn.primitives.dense import has_arithmetic, leading_order, streaming_grid
+from primdnn.engine.dispatch.adapter import operand_layout
+from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.jobs.epilogue import Epilogue, broadcast, value_of
+from primdnn.engine.jobs.program import Program, Tensor
+from primdnn.engine.tensor.data_type import F32, S32
+from primdnn.engine.tensor.layout import merge_axes
+from primdnn.engine.tensor.memory_desc import axis_order, dense
+from primdnn.primitives.binary.descriptor import BinaryProblem
+from primdnn.primitives.common.dense import has_arithmetic, leading_order, streaming_grid
 
 # One epilogue has room for this many sources beside the most post-ops, at three operands each.
 _SOURCES_BESIDE_POST_OPS = 2
 
 
-def _needs_exact(problem: FoldProblem) -> bool:
+def _needs_exact(problem: BinaryProblem) -> bool:
     """Whether f32 could spoil an integer result."""
     types = [desc.dtype for desc in problem.args.values()]
     return S32 in types and all(t.is_integer for t in types) and not has_arithmetic(problem)
 
 
-def _add_fold(program: Program, kernel: str, problem: FoldProblem, cycles: float) -> None:
-    """Adds a job that takes `struct fold_params`; or several, for a very long list of sources."""
+def _add_binary(program: Program, kernel: str, problem: BinaryProblem, cycles: float) -> None:
+    """Adds a job that takes `struct binary_params`; or several, for a very long list of sources."""
     dst = program.tensors["dst"]
     sources = [broadcast(program.tensors[name], dst.dims) for name in problem.sources]
     order = axis_order(dst.desc)
@@ -51,16 +51,16 @@ def _add_fold(program: Program, kernel: str, problem: FoldProblem, cycles: float
         }
         program.add_job(kernel, params, items=grid.items, cycles=dst.desc.size * cycles)
 
-    if len(sources) > lib.MAX_FOLDED:
+    if len(sources) > lib.MAX_EXACT_SOURCES:
         partial = program.book_tensor("partial sum", dense(dst.dims, S32, order))
-        while len(sources) > lib.MAX_FOLDED:
-            add(partial, sources[: lib.MAX_FOLDED])
-            sources[: lib.MAX_FOLDED] = [partial]
+        while len(sources) > lib.MAX_EXACT_SOURCES:
+            add(partial, sources[: lib.MAX_EXACT_SOURCES])
+            sources[: lib.MAX_EXACT_SOURCES] = [partial]
     add(dst, sources)
 
 
 def _add_chains(
-    program: Program, problem: FoldProblem, add_map: Callable[[Epilogue, Program, Tensor], None]
+    program: Program, problem: BinaryProblem, add_map: Callable[[Epilogue, Program, Tensor], None]
 ) -> None:
     """Sends the first source through an epilogue of the rest; through several if they are many."""
     dst = program.tensors["dst"]
@@ -86,7 +86,7 @@ def _add_chains(
         source, scale, zero_point = partial, None, None
 
 
-class VectorFold(Implementation[FoldProblem]):
+class VectorBinary(Implementation[BinaryProblem]):
     """Arithmetic on two f32 tensors goes straight through, and the rest takes the epilogue."""
 
     name = "vector"
@@ -99,9 +99,9 @@ class VectorFold(Implementation[FoldProblem]):
 
     def plan(self, program: Program) -> None:
         if _needs_exact(self.problem):
-            _add_fold(program, "fold_exact", self.problem, 4 * len(self.problem.sources))
+            _add_binary(program, "binary_exact", self.problem, 4 * len(self.problem.sources))
         elif self._is_direct(program):
-            _add_fold(program, "fold_pair", self.problem, 4 / self.isa.vlen)
+            _add_binary(program, "binary_pair", self.problem, 4 / self.isa.vlen)
         else:
             _add_chains(program, self.problem, Epilogue.add_map)
 
@@ -114,11 +114,13 @@ class VectorFold(Implementation[FoldProblem]):
         return len(problem.sources) == 2 and all_f32 and inner == [1]
 
 
-class ReferenceFold(Reference[FoldProblem]):
+class ReferenceBinary(Reference[BinaryProblem]):
     """One element at a time."""
 
     def plan(self, program: Program) -> None:
         if _needs_exact(self.problem):
-            _add_fold(program, "reference_fold", self.problem, 50 * len(self.problem.sources))
+            _add_binary(
+                program, "reference_binary_exact", self.problem, 50 * len(self.problem.sources)
+            )
         else:
             _add_chains(program, self.problem, Epilogue.add_reference_map)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from primdnn.engine import values
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import Descriptor, parse_tensor
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import Descriptor, parse_tensor
+from primdnn.engine.describe.problem import Problem, output_desc
 from primdnn.engine.errors import InvalidArgumentsError, invalid
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.problem import Problem, output_desc
+from primdnn.engine.tensor.memory_desc import MemoryDesc
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +16,7 @@ class ConcatDesc(Descriptor):
     """Joins `src0`, `src1`... along an axis. Each has its own layout, type and quantization."""
 
     kind = "concat"
-    parsers = {"srcs": values.tuple_of(parse_tensor), "axis": values.integer}
+    parsers = {"srcs": parse.tuple_of(parse_tensor), "axis": parse.integer}
 
     srcs: Sequence[MemoryDesc]
     axis: int
@@ -33,7 +33,7 @@ class ConcatProblem(Problem):
         if not desc.srcs:
             raise invalid("srcs", desc.srcs, "a concat needs at least one")
         first = desc.srcs[0].dims
-        self.axis = axis = values.axis_of("axis", desc.axis, len(first))
+        self.axis = axis = parse.axis_of("axis", desc.axis, len(first))
         before, after = first[:axis], first[axis + 1 :]
         for index, src in enumerate(desc.srcs):
             if len(src.dims) != len(first) or src.dims != (*before, src.dims[axis], *after):

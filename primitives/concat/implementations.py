@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from primdnn.engine.copy import add_copy
-from primdnn.engine.enums import F32
-from primdnn.engine.epilogue import Epilogue
-from primdnn.engine.implementation import Implementation, Layouts, Reference
-from primdnn.engine.memory_desc import axis_order, dense, strided
-from primdnn.engine.program import Program, Tensor
-from primdnn.engine.strided_copy import add_strided_copy
+from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.jobs.copy import add_copy
+from primdnn.engine.jobs.epilogue import Epilogue
+from primdnn.engine.jobs.program import Program, Tensor
+from primdnn.engine.jobs.strided_copy import add_strided_copy
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.memory_desc import axis_order, dense, strided
 from primdnn.primitives.concat.descriptor import ConcatProblem
 
 

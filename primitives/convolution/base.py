@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import accumulate
 
-from primdnn.engine.implementation import Implementation
-from primdnn.engine.memory_desc import strided
-from primdnn.engine.program import Program, Ref, Tensor
+from primdnn.engine.dispatch.implementation import Implementation
+from primdnn.engine.jobs.program import Program, Ref, Tensor
+from primdnn.engine.tensor.memory_desc import strided
+from primdnn.primitives.common.product.image import add_zero_point_check
+from primdnn.primitives.common.product.output import Struct, output_struct
+from primdnn.primitives.common.product.panels import Steps
+from primdnn.primitives.common.product.problem import ProductEpilogue
 from primdnn.primitives.convolution.phases import Phase, Taps
 from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
-from primdnn.primitives.product.image import add_zero_point_check
-from primdnn.primitives.product.output import Struct, output_struct
-from primdnn.primitives.product.panels import Steps
-from primdnn.primitives.product.problem import ProductEpilogue
 
 # Each phase is a job, so an adjoint with larger strides goes by col2im.
 MAX_PHASES = 64

@@ -3,23 +3,23 @@
 from math import prod
 
 from primdnn.cdefs import lib
-from primdnn.engine.enums import F32
-from primdnn.engine.implementation import Layouts
-from primdnn.engine.layout import ceil_div, round_up
-from primdnn.engine.memory_desc import is_contiguous_along
-from primdnn.engine.program import Program
-from primdnn.primitives.convolution.base import ActivationImplementation
-from primdnn.primitives.convolution.phases import Taps
-from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
-from primdnn.primitives.product.blocking import (
+from primdnn.engine.dispatch.implementation import Layouts
+from primdnn.engine.jobs.program import Program
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import ceil_div, round_up
+from primdnn.engine.tensor.memory_desc import is_contiguous_along
+from primdnn.primitives.common.product.blocking import (
     BLOCK_DEPTH,
     ENOUGH_ITEMS,
     even_block,
     tile_cycles,
     with_weights,
 )
-from primdnn.primitives.product.image import Image
-from primdnn.primitives.product.panels import F32_LANE, Matrices, lane_for, panel_layout
+from primdnn.primitives.common.product.image import Image
+from primdnn.primitives.common.product.panels import F32_WORD, Matrices, panel_layout, word_for
+from primdnn.primitives.convolution.base import ActivationImplementation
+from primdnn.primitives.convolution.phases import Taps
+from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
 
 # The sums that one item owns, in floats.
 BLOCK_SUMS = 1 << 16
@@ -39,8 +39,8 @@ class Col2im(ActivationImplementation):
         self.require_activation()
         self.require(problem.direction is Direction.ADJOINT, "col2im needs the adjoint direction")
         source, weights = problem.args[problem.source], problem.args["weights"]
-        self.lane = (
-            lane_for(self.isa, source.dtype, weights.dtype) if problem.is_integer else F32_LANE
+        self.word = (
+            word_for(self.isa, source.dtype, weights.dtype) if problem.is_integer else F32_WORD
         )
         groups, summed, produced = self.channel_steps()
         start, taps = self.tap_steps(tuple([Taps(0, w.kernel, 1) for w in problem.windows]))
@@ -48,21 +48,21 @@ class Col2im(ActivationImplementation):
             start, groups + taps[:-1], summed, taps[-1:] + produced, problem.y_channels
         )
         self.layouts = {
-            "weights": panel_layout(weights, self.isa, self.lane, [self.matrices]),
+            "weights": panel_layout(weights, self.isa, self.word, [self.matrices]),
             problem.source: self.plain(problem.source, problem.channels_last),
             problem.result: self.plain(problem.result, problem.channels_last),
         }
         self.is_contiguous = is_contiguous_along(self.layouts[problem.source], 1)
-        holds_lanes = (
-            source.dtype is self.lane.native and problem.y_channels % self.lane.elements == 0
+        holds_words = (
+            source.dtype is self.word.native and problem.y_channels % self.word.elements == 0
         )
-        self.gather = not (holds_lanes and self.is_contiguous)
+        self.gather = not (holds_words and self.is_contiguous)
         return self.layouts
 
     def cycles(self) -> float:
         problem, (d, h, w) = self.problem, self.problem.windows
         rows = problem.images * d.output * h.output * w.output * d.kernel * h.kernel
-        depth = self.lane.count(problem.y_channels)
+        depth = self.word.count(problem.y_channels)
         cycles = tile_cycles(self.isa, rows, w.kernel * problem.x_channels, depth)
         cycles += rows * (4 + 3 * w.kernel * ceil_div(problem.x_channels, self.isa.vlen))
         if self.gather:
@@ -74,8 +74,8 @@ class Col2im(ActivationImplementation):
         return with_weights(cycles, self.layouts["weights"].nbytes)
 
     def plan(self, program: Program) -> None:
-        problem, isa, lane, (d, h, w) = self.problem, self.isa, self.lane, self.problem.windows
-        if problem.has_weights_zero_point and problem.y_channels % lane.elements:
+        problem, isa, word, (d, h, w) = self.problem, self.isa, self.word, self.problem.windows
+        if problem.has_weights_zero_point and problem.y_channels % word.elements:
             self.check_zero_point(program)
         stride = round_up(problem.x_channels, isa.vlen)
         width = even_block(w.input, max(1, BLOCK_SUMS // stride))
@@ -89,22 +89,22 @@ class Col2im(ActivationImplementation):
                 height = ceil_div(height, 2)
             else:
                 width = ceil_div(width, 2)
-        depth = lane.count(problem.y_channels)
+        depth = word.count(problem.y_channels)
         block_depth = even_block(depth, BLOCK_DEPTH, 16)
         source = program.tensors[problem.source]
         products = lib.MAX_BLOCK_ROWS * isa.tile_cols + isa.vlen
         params = {
             "src": Image.of(source, problem.windows, problem.groups).struct(),
             "weights": program.ref("weights"),
-            "lane": lane.code,
-            "shift": lane.shift(source.dtype),
+            "word": word.code,
+            "shift": word.shift(source.dtype),
             "groups": problem.groups,
             "channels": problem.x_channels,
             "depth": depth,
             "block_depth": block_depth,
             "block_height": height,
             "block_width": width,
-            "matrix_bytes": self.matrices.matrix_bytes(lane, isa.vlen),
+            "matrix_bytes": self.matrices.matrix_bytes(word, isa.vlen),
             "sums": program.book("sums", height * width * stride + isa.vlen, F32, per_thread=True),
             "products": program.book("products", products, F32, per_thread=True),
             "output": self.output(self.epilogue(program)),
@@ -113,4 +113,4 @@ class Col2im(ActivationImplementation):
             count = lib.MAX_BLOCK_ROWS * (block_depth + 32)
             params["columns"] = program.book("columns", count, F32, per_thread=True)
         items = prod((planes, ceil_div(h.input, height), ceil_div(w.input, width)))
-        program.add_job(f"col2im_{lane.suffix}", params, items=items, cycles=self.cycles())
+        program.add_job(f"col2im_{word.suffix}", params, items=items, cycles=self.cycles())

@@ -3,16 +3,16 @@
 from math import gcd
 
 from primdnn.cdefs import lib
-from primdnn.engine.enums import F16, F32
-from primdnn.engine.implementation import Layouts
-from primdnn.engine.layout import ceil_div, round_up
-from primdnn.engine.program import Program, Ref
+from primdnn.engine.dispatch.implementation import Layouts
+from primdnn.engine.jobs.program import Program, Ref
+from primdnn.engine.tensor.data_type import F16, F32
+from primdnn.engine.tensor.layout import ceil_div, round_up
+from primdnn.primitives.common.product.blocking import CACHED_BYTES, even_block
+from primdnn.primitives.common.product.image import Image
+from primdnn.primitives.common.product.output import Struct
+from primdnn.primitives.common.product.panels import F32_WORD, Matrices, panel_layout
 from primdnn.primitives.convolution.base import ActivationImplementation
 from primdnn.primitives.convolution.problem import ConvolutionProblem
-from primdnn.primitives.product.blocking import CACHED_BYTES, even_block
-from primdnn.primitives.product.image import Image
-from primdnn.primitives.product.output import Struct
-from primdnn.primitives.product.panels import F32_LANE, Matrices, panel_layout
 
 RUN: int = lib.DEPTHWISE_RUN
 # The outputs that are finished together, and the fewest that make an item.
@@ -49,7 +49,7 @@ class Depthwise(ActivationImplementation):
         weights = problem.args["weights"]
         widened = F32 if problem.args[problem.source].dtype is F16 else None
         return {
-            "weights": panel_layout(weights, self.isa, F32_LANE, self.matrices, self.isa.vlen),
+            "weights": panel_layout(weights, self.isa, F32_WORD, self.matrices, self.isa.vlen),
             problem.source: self.contiguous(problem.source, problem.channels_last, widened),
             problem.result: self.contiguous(problem.result, problem.channels_last),
         }
@@ -72,7 +72,7 @@ class Depthwise(ActivationImplementation):
     def plan(self, program: Program) -> None:
         problem, vlen = self.problem, self.isa.vlen
         self.check_zero_point(program)
-        sizes = [part.nbytes(F32_LANE, vlen) for part in self.matrices]
+        sizes = [part.nbytes(F32_WORD, vlen) for part in self.matrices]
         for phase, weights, output in self.phase_jobs(program, sizes):
             src = Image.of(program.tensors[problem.source], phase.windows, problem.groups)
             if phase.kernel is None:

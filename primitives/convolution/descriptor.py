@@ -2,22 +2,21 @@
 
 from dataclasses import dataclass
 
-from primdnn.engine import values
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import (
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import (
     Descriptor,
     parse_optional_tensor,
     parse_prop_kind,
     parse_tensor,
 )
+from primdnn.engine.describe.problem import Problem, check_dims, output_desc
 from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.problem import Problem, check_dims, output_desc
-from primdnn.primitives.convolution.problem import ConvolutionProblem
-from primdnn.primitives.every_gradient import EveryGradientProblem
-from primdnn.primitives.product.problem import result_type
-from primdnn.primitives.window import (
+from primdnn.engine.tensor.memory_desc import MemoryDesc
+from primdnn.primitives.common.every_gradient import EveryGradientProblem
+from primdnn.primitives.common.product.problem import result_type
+from primdnn.primitives.common.window import (
     Padding,
     PerAxis,
     Window,
@@ -26,6 +25,7 @@ from primdnn.primitives.window import (
     spatial_dims,
     transposed_windows,
 )
+from primdnn.primitives.convolution.problem import ConvolutionProblem
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,11 +35,11 @@ class _WindowedDesc(Descriptor):
         "src": parse_tensor,
         "weights": parse_tensor,
         "bias": parse_optional_tensor,
-        "strides": values.integer_or_integers,
+        "strides": parse.integer_or_integers,
         "padding": parse_padding,
-        "dilation": values.integer_or_integers,
-        "groups": values.integer,
-        "algorithm": values.one_of(("auto", "direct", "winograd")),
+        "dilation": parse.integer_or_integers,
+        "groups": parse.integer,
+        "algorithm": parse.one_of(("auto", "direct", "winograd")),
     }
 
     src: MemoryDesc
@@ -107,7 +107,7 @@ class DeconvolutionDesc(_WindowedDesc):
     """A transposed convolution. Weights are (IC, OC/groups, kernel...), as in PyTorch and ONNX."""
 
     kind = "deconvolution"
-    parsers = {**_WindowedDesc.parsers, "output_padding": values.integer_or_integers}
+    parsers = {**_WindowedDesc.parsers, "output_padding": parse.integer_or_integers}
 
     output_padding: PerAxis = 0
 

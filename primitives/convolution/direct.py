@@ -2,62 +2,62 @@
 
 from math import prod
 
-from primdnn.engine.enums import F32
-from primdnn.engine.implementation import Layouts
-from primdnn.engine.memory_desc import is_contiguous_along
-from primdnn.engine.program import Program
+from primdnn.engine.dispatch.implementation import Layouts
+from primdnn.engine.jobs.program import Program
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.memory_desc import is_contiguous_along
+from primdnn.primitives.common.product.blocking import tile_cycles, with_weights
+from primdnn.primitives.common.product.gemm import Batch, add_gemm
+from primdnn.primitives.common.product.image import Image, pack_source, padded_sizes
+from primdnn.primitives.common.product.panels import Matrices, panel_layout, word_for
 from primdnn.primitives.convolution.base import ActivationImplementation
 from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
-from primdnn.primitives.product.blocking import tile_cycles, with_weights
-from primdnn.primitives.product.gemm import Batch, add_gemm
-from primdnn.primitives.product.image import Image, padded_sizes, stage
-from primdnn.primitives.product.panels import Matrices, lane_for, panel_layout
 
-# Below this many lanes a tap is too short a loop, so a window's line is made one run.
-FEW_LANES = 16
-# An image of so few lanes may be staged with any padding that leaves it this small.
+# Below this many words a tap is too short a loop, so a window's line is made one run.
+FEW_WORDS = 16
+# An image of so few words may be packed with any padding that leaves it this small.
 FEW_PIXELS = 4096
 
 
 class TiledConvolution(ActivationImplementation):
     """Rows are output pixels, columns are channels, and the reduction is (tap, channel)."""
 
-    def choose_lane(self) -> None:
-        """Sets `lane`, and `depth`, the lanes of one tap."""
+    def choose_word(self) -> None:
+        """Sets `word`, and `depth`, the words of one tap."""
         problem = self.problem
         source, weights = problem.args[problem.source], problem.args["weights"]
-        self.lane = lane_for(self.isa, source.dtype, weights.dtype)
-        self.depth = self.lane.count(problem.source_channels)
-        whole_lanes = problem.source_channels % self.lane.elements == 0
-        self.holds_lanes = source.dtype is self.lane.native and whole_lanes
+        self.word = word_for(self.isa, source.dtype, weights.dtype)
+        self.depth = self.word.count(problem.source_channels)
+        whole_words = problem.source_channels % self.word.elements == 0
+        self.holds_words = source.dtype is self.word.native and whole_words
 
     def choose_weights(self, run_taps: int = 1) -> Layouts:
-        """Sets `matrices`, and returns the weights' layout. `run_taps` taps fill whole lanes."""
+        """Sets `matrices`, and returns the weights' layout. `run_taps` taps fill whole words."""
         problem = self.problem
         groups, summed, produced = self.channel_steps()
         self.matrices = [
             Matrices(start, groups, taps + summed, produced, run_taps * problem.source_channels)
             for start, taps in map(self.tap_steps, problem.phases.kernels)
         ]
-        self.weights = panel_layout(problem.args["weights"], self.isa, self.lane, self.matrices)
+        self.weights = panel_layout(problem.args["weights"], self.isa, self.word, self.matrices)
         return {"weights": self.weights}
 
-    def product_cycles(self, *, folded: bool) -> float:
+    def product_cycles(self, *, merges_taps: bool) -> float:
         """The time of the tiles and of fetching their weights."""
         problem, cycles = self.problem, 0.0
         for phase in problem.phases.phases:
             d, h, w = phase.windows
             rows = problem.images * d.output * h.output * w.output
             taps, depth = d.kernel * h.kernel, self.depth
-            taps, depth = (taps, depth * w.kernel) if folded else (taps * w.kernel, depth)
+            taps, depth = (taps, depth * w.kernel) if merges_taps else (taps * w.kernel, depth)
             cycles += tile_cycles(self.isa, rows, problem.result_channels, depth, taps)
-            cycles += rows * (taps * (1 if folded else 3) + 2)
+            cycles += rows * (taps * (1 if merges_taps else 3) + 2)
         return with_weights(problem.groups * cycles, self.weights.nbytes)
 
     def add_phases(self, program: Program, src: Image, *, gather: bool) -> None:
-        """One job for each phase. A staged source of a single phase has its windows already."""
-        problem, lane, vlen = self.problem, self.lane, self.isa.vlen
-        sizes = [part.nbytes(lane, vlen) for part in self.matrices]
+        """One job for each phase. A packed source of a single phase has its windows already."""
+        problem, word, vlen = self.problem, self.word, self.isa.vlen
+        sizes = [part.nbytes(word, vlen) for part in self.matrices]
         cols = problem.result_channels
         for phase, weights, output in self.phase_jobs(program, sizes):
             matrix_bytes = 0 if phase.kernel is None else sizes[phase.kernel] // problem.groups
@@ -68,8 +68,8 @@ class TiledConvolution(ActivationImplementation):
                 cols,
                 Batch((problem.groups,), (src.group_stride,), (matrix_bytes,), cols=cols),
                 output,
-                lane=lane,
-                shift=lane.shift(problem.args[problem.source].dtype),
+                word=word,
+                shift=word.shift(problem.args[problem.source].dtype),
                 gather=gather,
             )
 
@@ -79,8 +79,8 @@ class TiledConvolution(ActivationImplementation):
         phases = problem.phases.phases
         if problem.has_source_zero_point:
             is_padded = any(w.is_padded for phase in phases for w in phase.windows)
-            pads_lanes = problem.source_channels % self.lane.elements
-            if is_padded or (pads_lanes and problem.has_weights_zero_point):
+            pads_words = problem.source_channels % self.word.elements
+            if is_padded or (pads_words and problem.has_weights_zero_point):
                 self.check_zero_point(program)
         return Image.of(program.tensors[problem.source], phases[0].windows, problem.groups)
 
@@ -88,7 +88,7 @@ class TiledConvolution(ActivationImplementation):
 class Direct(TiledConvolution):
     """Reads channels-last pixels where they lie; padding is a pointer to zeros.
 
-    A source that must be widened, or has few channels, is first staged once with its padding.
+    A source that must be widened, or has few channels, is first packed once with its padding.
     """
 
     name = "direct"
@@ -97,61 +97,63 @@ class Direct(TiledConvolution):
         problem = self.problem
         self.require_activation()
         self.require_phases()
-        self.choose_lane()
+        self.choose_word()
         source, order, w = problem.source, problem.channels_last, problem.windows[2]
-        is_short = 0 < self.depth < FEW_LANES and problem.groups == problem.phase_count == 1
-        can_fold = is_short and w.kernel > 1 and w.dilation == 1
-        self.pads = (can_fold or not self.holds_lanes) and self._has_modest_padding()
-        self.folds = can_fold and self.pads
-        # Integer pixels need not be whole lanes: what is read of the next one meets a zero weight.
+        is_short = 0 < self.depth < FEW_WORDS and problem.groups == problem.phase_count == 1
+        can_merge = is_short and w.kernel > 1 and w.dilation == 1
+        self.pads = (can_merge or not self.holds_words) and self._has_modest_padding()
+        self.merges_taps = can_merge and self.pads
+        # Integer pixels need not be whole words: what is read of the next one meets a zero weight.
         self.is_tight = (
-            can_fold
+            can_merge
             and problem.is_integer
-            and problem.source_channels % self.lane.elements != 0
+            and problem.source_channels % self.word.elements != 0
             and not problem.has_weights_zero_point
         )
-        self.stages = not self.holds_lanes
-        if self.folds:
+        self.packs_source = not self.holds_words
+        if self.merges_taps:
             given = problem.args[source]
             is_dense = given.is_any or given == self.dense(source, order)
-            self.stages |= problem.phases.phases[0].windows[2].is_padded or not is_dense
+            self.packs_source |= problem.phases.phases[0].windows[2].is_padded or not is_dense
 
         layouts = self.choose_weights(w.kernel if self.is_tight else 1)
         if self.is_tight:
-            self.require(self.folds or problem.is_empty, "needs less padding")
+            self.require(self.merges_taps or problem.is_empty, "needs less padding")
             layouts[source] = self.dense(source, order)
-        elif self.stages and problem.args[source].dims[1] < FEW_LANES:
+        elif self.packs_source and problem.args[source].dims[1] < FEW_WORDS:
             layouts[source] = self.plain(source, order)
         else:
             layouts[source] = self.contiguous(source, order)
         return layouts | {problem.result: self.contiguous(problem.result, order)}
 
     def _has_modest_padding(self) -> bool:
-        """Whether a staged copy of the source can hold the padding too."""
+        """Whether a packed copy of the source can hold the padding too."""
         problem = self.problem
         if problem.phase_count > 1 or problem.is_empty:
             return False
         windows = problem.phases.phases[0].windows
         inputs = prod([w.input for w in windows])
-        few_pixels = FEW_PIXELS if self.depth < FEW_LANES else 0
+        few_pixels = FEW_PIXELS if self.depth < FEW_WORDS else 0
         return prod(padded_sizes(windows)) <= max(2 * inputs, few_pixels)
 
     def cycles(self) -> float:
         problem = self.problem
-        cycles = self.product_cycles(folded=self.folds)
-        if self.stages:
+        cycles = self.product_cycles(merges_taps=self.merges_taps)
+        if self.packs_source:
             pixels = problem.args[problem.source].size / max(1, problem.source_channels)
             cycles += 2000 + pixels * self.depth * (
-                1.5 if self.depth < FEW_LANES and not self.is_tight else 0.3
+                1.5 if self.depth < FEW_WORDS and not self.is_tight else 0.3
             )
         return cycles
 
     def plan(self, program: Program) -> None:
         src = self.source(program)
-        if self.stages:
+        if self.packs_source:
             zero_point = program.ref(f"{self.problem.source}_zero_point")
-            tight_bytes = self.is_tight * src.channels * 4 // self.lane.elements
-            src = stage(program, src, self.lane, zero_point, pad=self.pads, pixel_bytes=tight_bytes)
+            tight_bytes = self.is_tight * src.channels * 4 // self.word.elements
+            src = pack_source(
+                program, src, self.word, zero_point, pad=self.pads, pixel_bytes=tight_bytes
+            )
         self.add_phases(program, src, gather=False)
 
 
@@ -172,7 +174,7 @@ class Im2col(TiledConvolution):
         problem = self.problem
         self.require_activation()
         self.require(problem.direction is Direction.FORWARD, "im2col needs the forward direction")
-        self.choose_lane()
+        self.choose_word()
         layouts = self.choose_weights()
         for name in (problem.source, problem.result):
             layouts[name] = self.plain(name, problem.channels_last)
@@ -180,12 +182,12 @@ class Im2col(TiledConvolution):
             is_contiguous_along(layouts[name], 1) for name in (problem.source, problem.result)
         )
         is_pointwise = problem.taps == 1 and not any(w.is_padded for w in problem.windows)
-        self.gather = not (is_pointwise and self.holds_lanes and self.source_is_contiguous)
+        self.gather = not (is_pointwise and self.holds_words and self.source_is_contiguous)
         return layouts
 
     def cycles(self) -> float:
         problem = self.problem
-        cycles = self.product_cycles(folded=False) + 1
+        cycles = self.product_cycles(merges_taps=False) + 1
         result = problem.args[problem.result]
         if self.gather:
             vectors = self.source_is_contiguous and self.depth >= self.isa.vlen

@@ -3,20 +3,20 @@
 from math import prod
 
 from primdnn.cdefs import lib
-from primdnn.engine.enums import F32
-from primdnn.engine.implementation import Implementation, Layouts
-from primdnn.engine.layout import ceil_div
-from primdnn.engine.memory_desc import is_contiguous_along
-from primdnn.engine.program import ABSENT, Program, Tensor
-from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
-from primdnn.primitives.product.blocking import ENOUGH_ITEMS, tile_cycles
-from primdnn.primitives.product.gradient import (
+from primdnn.engine.dispatch.implementation import Implementation, Layouts
+from primdnn.engine.jobs.program import ABSENT, Program, Tensor
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import ceil_div
+from primdnn.engine.tensor.memory_desc import is_contiguous_along
+from primdnn.primitives.common.product.blocking import ENOUGH_ITEMS, tile_cycles
+from primdnn.primitives.common.product.gradient import (
     add_bias_gradient,
     add_split_sum,
     add_weights_gradient,
 )
-from primdnn.primitives.product.image import Image, padded_sizes, stage
-from primdnn.primitives.product.panels import F32_LANE
+from primdnn.primitives.common.product.image import Image, pack_source, padded_sizes
+from primdnn.primitives.common.product.panels import F32_WORD
+from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
 
 
 class GradientImplementation(Implementation[ConvolutionProblem]):
@@ -67,7 +67,7 @@ class DirectGradient(GradientImplementation):
     def accept(self) -> Layouts:
         problem, order = self.problem, self.problem.channels_last
         self.require_gradient()
-        self.stages = (
+        self.packs_source = (
             any(w.is_padded for w in problem.windows) or problem.args[problem.x].dtype is not F32
         )
         inputs = prod([w.input for w in problem.windows])
@@ -85,17 +85,17 @@ class DirectGradient(GradientImplementation):
         cycles = self.product_cycles() * (
             1 + 0.7 / max(1, problem.windows[2].output) * (problem.taps > 1)
         )
-        if self.stages:
+        if self.packs_source:
             return cycles + 2000 + x.size * 0.4
         # Pixels a large power of two apart compete for a few cache sets.
         return cycles * (1.3 if x.dims[1] * problem.windows[2].stride % 256 == 0 else 1)
 
     def plan_weights(self, program: Program, x: Image, y: Image, y_sums: Tensor | None) -> bool:
-        if self.stages:
+        if self.packs_source:
             # A spare cache line keeps pixels from competing for a few sets.
             floats = x.channels * x.groups
             floats += 16 if floats % 64 == 0 else 0
-            x = stage(program, x, F32_LANE, ABSENT, pad=True, pixel_bytes=4 * floats)
+            x = pack_source(program, x, F32_WORD, ABSENT, pad=True, pixel_bytes=4 * floats)
         weights = program.tensors["diff_weights"]
         add_weights_gradient(
             program, x, y, weights, self.row_axes, column_sums=y_sums, gather=False
@@ -138,7 +138,7 @@ class Im2colGradient(GradientImplementation):
     def plan_weights(self, program: Program, x: Image, y: Image, y_sums: Tensor | None) -> bool:
         weights = program.tensors["diff_weights"]
         add_weights_gradient(
-            program, x.folded(F32_LANE), y, weights, self.row_axes, column_sums=y_sums
+            program, x.with_merged_taps(F32_WORD), y, weights, self.row_axes, column_sums=y_sums
         )
         return True
 

@@ -9,8 +9,8 @@ from itertools import product
 from math import gcd
 from typing import NamedTuple
 
-from primdnn.engine.layout import ceil_div
-from primdnn.primitives.window import Window
+from primdnn.engine.tensor.layout import ceil_div
+from primdnn.primitives.common.window import Window
 
 
 class Taps(NamedTuple):

@@ -5,15 +5,15 @@ from functools import cached_property
 from math import prod
 
 from primdnn.cdefs import lib
-from primdnn.engine.attr import Attr
-from primdnn.engine.copy import add_copy
+from primdnn.engine.describe.attr import Attr
 from primdnn.engine.enums import PropKind
-from primdnn.engine.layout import dense_strides
-from primdnn.engine.memory_desc import MemoryDesc, channels_last, strided
-from primdnn.engine.program import Program, Tensor
+from primdnn.engine.jobs.copy import add_copy
+from primdnn.engine.jobs.program import Program, Tensor
+from primdnn.engine.tensor.layout import dense_strides
+from primdnn.engine.tensor.memory_desc import MemoryDesc, channels_last, strided
+from primdnn.primitives.common.product.problem import ProductProblem
+from primdnn.primitives.common.window import Window, as_3d
 from primdnn.primitives.convolution.phases import Phases, adjoint_phases, forward_phases
-from primdnn.primitives.product.problem import ProductProblem
-from primdnn.primitives.window import Window, as_3d
 
 
 class Direction(IntEnum):

@@ -1,11 +1,11 @@
 """Convolution in plain C, in every direction."""
 
-from primdnn.engine.implementation import Layouts, Reference
-from primdnn.engine.layout import ceil_div
-from primdnn.engine.program import Program, Tensor
+from primdnn.engine.dispatch.implementation import Layouts, Reference
+from primdnn.engine.jobs.program import Program, Tensor
+from primdnn.engine.tensor.layout import ceil_div
+from primdnn.primitives.common.product.reference import BLOCK, add_channel_sums
+from primdnn.primitives.common.window import as_5d
 from primdnn.primitives.convolution.problem import ConvolutionProblem
-from primdnn.primitives.product.reference import BLOCK, add_channel_sums
-from primdnn.primitives.window import as_5d
 
 
 class ReferenceConvolution(Reference[ConvolutionProblem]):

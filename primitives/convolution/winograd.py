@@ -3,23 +3,23 @@
 from typing import ClassVar
 
 from primdnn.cdefs import lib
-from primdnn.engine.enums import F32
-from primdnn.engine.implementation import Layouts
-from primdnn.engine.layout import ceil_div, round_up
-from primdnn.engine.memory_desc import Packing, packed
-from primdnn.engine.packing import FORMATS, PackedFormat
-from primdnn.engine.program import Program, Tensor
-from primdnn.primitives.convolution.base import ActivationImplementation
-from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
-from primdnn.primitives.product.blocking import (
+from primdnn.engine.dispatch.implementation import Layouts
+from primdnn.engine.jobs.packing import FORMATS, PackedFormat
+from primdnn.engine.jobs.program import Program, Tensor
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import ceil_div, round_up
+from primdnn.engine.tensor.memory_desc import Packing, packed
+from primdnn.primitives.common.product.blocking import (
     Blocking,
     even_block,
     tile_cycles,
     with_weights,
 )
-from primdnn.primitives.product.image import Image
-from primdnn.primitives.product.panels import packing_isa
-from primdnn.primitives.window import Window, as_5d
+from primdnn.primitives.common.product.image import Image
+from primdnn.primitives.common.product.panels import packing_isa
+from primdnn.primitives.common.window import Window, as_5d
+from primdnn.primitives.convolution.base import ActivationImplementation
+from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
 
 FORMAT, VERSION = "winograd", 1
 # The transforms amplify rounding errors, so sums are blocked more finely than elsewhere.

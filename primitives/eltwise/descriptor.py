@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from primdnn.engine import values
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import Descriptor, parse_prop_kind, parse_tensor
-from primdnn.engine.eltwise import ELTWISE_ALGORITHMS, resolve_eltwise
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import Descriptor, parse_prop_kind, parse_tensor
+from primdnn.engine.describe.eltwise import ELTWISE_ALGORITHMS, resolve_eltwise
+from primdnn.engine.describe.problem import Problem, output_desc
 from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import UnimplementedError, invalid
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.problem import Problem, output_desc
-from primdnn.primitives.gradients import check_data_gradient
+from primdnn.engine.tensor.memory_desc import MemoryDesc
+from primdnn.primitives.common.gradients import check_data_gradient
 
 # Those whose slope can be told from their value.
 SLOPE_FROM_DST = ("relu", "clip", "clip_v2", "linear", "sqrt", "exp", "tanh", "elu", "logistic")
@@ -27,11 +27,11 @@ class EltwiseDesc(Descriptor):
     kind = "eltwise"
     parsers = {
         "prop_kind": parse_prop_kind,
-        "algorithm": values.one_of(ELTWISE_ALGORITHMS),
+        "algorithm": parse.one_of(ELTWISE_ALGORITHMS),
         "src": parse_tensor,
-        "alpha": values.optional(values.number),
-        "beta": values.optional(values.number),
-        "use_dst": values.flag,
+        "alpha": parse.optional(parse.number),
+        "beta": parse.optional(parse.number),
+        "use_dst": parse.flag,
     }
 
     prop_kind: PropKind | str = PropKind.FORWARD_INFERENCE

@@ -1,13 +1,13 @@
 """Eltwise's implementations."""
 
 from primdnn.cdefs import lib
-from primdnn.engine.enums import F32
-from primdnn.engine.epilogue import Epilogue
-from primdnn.engine.implementation import Layouts, Reference
-from primdnn.engine.layout import ceil_div
-from primdnn.engine.memory_desc import dense
-from primdnn.engine.program import Program
-from primdnn.primitives.dense import ITEM_FLOATS, DenseImplementation, has_arithmetic
+from primdnn.engine.dispatch.implementation import Layouts, Reference
+from primdnn.engine.jobs.epilogue import Epilogue
+from primdnn.engine.jobs.program import Program
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import ceil_div
+from primdnn.engine.tensor.memory_desc import dense
+from primdnn.primitives.common.dense import ITEM_FLOATS, DenseImplementation, has_arithmetic
 from primdnn.primitives.eltwise.descriptor import EltwiseProblem
 
 

@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from math import prod
 
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import (
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import (
     Descriptor,
     parse_optional_tensor,
     parse_prop_kind,
     parse_tensor,
 )
+from primdnn.engine.describe.problem import Problem, check_dims, output_desc
 from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, shown
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.problem import Problem, check_dims, output_desc
-from primdnn.primitives.every_gradient import EveryGradientProblem
-from primdnn.primitives.product.matrices import Shape
-from primdnn.primitives.product.problem import ProductProblem, result_type
+from primdnn.engine.tensor.memory_desc import MemoryDesc
+from primdnn.primitives.common.every_gradient import EveryGradientProblem
+from primdnn.primitives.common.product.matrices import Shape
+from primdnn.primitives.common.product.problem import ProductProblem, result_type
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,28 +2,28 @@
 
 from math import prod
 
-from primdnn.engine.implementation import Implementation, Layouts, Reference
-from primdnn.engine.layout import reshaped_strides
-from primdnn.engine.memory_desc import MemoryDesc, is_contiguous_along, strided
-from primdnn.engine.program import ABSENT, Program, Tensor
-from primdnn.primitives.inner_product.descriptor import InnerProductProblem
-from primdnn.primitives.product.gradient import (
+from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.jobs.program import ABSENT, Program, Tensor
+from primdnn.engine.tensor.layout import reshaped_strides
+from primdnn.engine.tensor.memory_desc import MemoryDesc, is_contiguous_along, strided
+from primdnn.primitives.common.product.gradient import (
     add_bias_gradient,
     add_split_sum,
     add_weights_gradient,
 )
-from primdnn.primitives.product.image import Image
-from primdnn.primitives.product.matrices import (
+from primdnn.primitives.common.product.image import Image
+from primdnn.primitives.common.product.matrices import (
     add_gemv,
     add_packed_product,
     gemv_cycles,
     packed_cycles,
     require_gemv,
 )
-from primdnn.primitives.product.output import Struct, output_struct
-from primdnn.primitives.product.panels import Matrices, lane_for, panel_layout
-from primdnn.primitives.product.problem import ProductEpilogue
-from primdnn.primitives.product.reference import add_channel_sums, add_contraction
+from primdnn.primitives.common.product.output import Struct, output_struct
+from primdnn.primitives.common.product.panels import Matrices, panel_layout, word_for
+from primdnn.primitives.common.product.problem import ProductEpilogue
+from primdnn.primitives.common.product.reference import add_channel_sums, add_contraction
+from primdnn.primitives.inner_product.descriptor import InnerProductProblem
 
 
 def _flattened(desc: MemoryDesc) -> MemoryDesc | None:
@@ -66,19 +66,19 @@ class PackedInnerProduct(_InnerProduct):
     def accept(self) -> Layouts:
         problem, layouts = self.problem, self.activations()
         weights = problem.args["weights"]
-        self.lane = lane_for(self.isa, problem.args[problem.source].dtype, weights.dtype)
+        self.word = word_for(self.isa, problem.args[problem.source].dtype, weights.dtype)
         steps = tuple([(size, axis, 1) for axis, size in enumerate(weights.dims)])
         k, n = (steps[1:], steps[:1]) if problem.is_forward else (steps[:1], steps[1:])
         matrices = Matrices((0,) * len(steps), (), k, n, problem.shape.depth)
-        self.weights = panel_layout(weights, self.isa, self.lane, [matrices])
+        self.weights = panel_layout(weights, self.isa, self.word, [matrices])
         return layouts | {"weights": self.weights}
 
     def cycles(self) -> float:
-        return packed_cycles(self.isa, self.problem.shape, self.lane, self.weights.nbytes)
+        return packed_cycles(self.isa, self.problem.shape, self.word, self.weights.nbytes)
 
     def plan(self, program: Program) -> None:
         src = _matrix(program, self.problem.source)
-        add_packed_product(program, self.problem.shape, src, (), self.lane, self.output(program))
+        add_packed_product(program, self.problem.shape, src, (), self.word, self.output(program))
 
 
 class GemvInnerProduct(_InnerProduct):

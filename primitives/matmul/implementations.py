@@ -2,13 +2,12 @@
 
 from math import prod
 
-from primdnn.engine.epilogue import broadcast
-from primdnn.engine.implementation import Implementation, Layouts, Reference
-from primdnn.engine.layout import dense_strides, reshaped_strides
-from primdnn.engine.memory_desc import strided
-from primdnn.engine.program import Program, Tensor
-from primdnn.primitives.matmul.descriptor import MatmulProblem
-from primdnn.primitives.product.matrices import (
+from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.jobs.epilogue import broadcast
+from primdnn.engine.jobs.program import Program, Tensor
+from primdnn.engine.tensor.layout import dense_strides, reshaped_strides
+from primdnn.engine.tensor.memory_desc import strided
+from primdnn.primitives.common.product.matrices import (
     Shape,
     add_gemv,
     add_packed_product,
@@ -16,9 +15,10 @@ from primdnn.primitives.product.matrices import (
     packed_cycles,
     require_gemv,
 )
-from primdnn.primitives.product.output import Struct, output_struct
-from primdnn.primitives.product.panels import Matrices, lane_for, panel_layout
-from primdnn.primitives.product.reference import add_contraction
+from primdnn.primitives.common.product.output import Struct, output_struct
+from primdnn.primitives.common.product.panels import Matrices, panel_layout, word_for
+from primdnn.primitives.common.product.reference import add_contraction
+from primdnn.primitives.matmul.descriptor import MatmulProblem
 
 
 def _batched(tensor: Tensor, shape: Shape) -> Tensor:
@@ -44,22 +44,22 @@ class PackedMatmul(_Matmul):
 
     def accept(self) -> Layouts:
         src, weights = self.problem.args["src"], self.problem.args["weights"]
-        self.lane = lane_for(self.isa, src.dtype, weights.dtype)
+        self.word = word_for(self.isa, src.dtype, weights.dtype)
         *batch, k, n = ((size, axis, 1) for axis, size in enumerate(weights.dims))
         self.matrices = Matrices((0,) * len(weights.dims), tuple(batch), (k,), (n,), k[0])
-        self.weights = panel_layout(weights, self.isa, self.lane, [self.matrices])
+        self.weights = panel_layout(weights, self.isa, self.word, [self.matrices])
         return {"weights": self.weights} | self.row_major("src") | self.row_major("dst")
 
     def cycles(self) -> float:
         shape = self.problem.shape
         if prod(self.weights.dims[:-2]) == 1:
             shape = shape._replace(batch=(), rows=prod(shape.batch) * shape.rows)
-        return packed_cycles(self.isa, shape, self.lane, self.weights.nbytes)
+        return packed_cycles(self.isa, shape, self.word, self.weights.nbytes)
 
     def plan(self, program: Program) -> None:
         shape = self.problem.shape
         src, batch = _batched(program.tensors["src"], shape), self.weights.dims[:-2]
-        matrix_bytes = self.matrices.matrix_bytes(self.lane, self.isa.vlen)
+        matrix_bytes = self.matrices.matrix_bytes(self.word, self.isa.vlen)
         steps = (0,) * (len(shape.batch) - len(batch)) + tuple(
             [matrix_bytes * s * (n > 1) for n, s in zip(batch, dense_strides(batch), strict=True)]
         )
@@ -68,7 +68,7 @@ class PackedMatmul(_Matmul):
         if prod(batch) == 1 and (strides := reshaped_strides(src.dims, src.strides, tall)):
             src, steps = Tensor(src.at, strided(tall, src.dtype, strides)), ()
             shape = shape._replace(batch=(), rows=tall[0])
-        add_packed_product(program, shape, src, steps, self.lane, self.output(program))
+        add_packed_product(program, shape, src, steps, self.word, self.output(program))
 
 
 class Gemv(_Matmul):

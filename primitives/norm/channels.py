@@ -3,11 +3,11 @@
 from math import prod
 
 from primdnn.cdefs import lib
-from primdnn.engine.eltwise import resolve_eltwise
-from primdnn.engine.enums import F32
-from primdnn.engine.layout import Dims, ceil_div
-from primdnn.engine.program import Program
-from primdnn.primitives.dense import (
+from primdnn.engine.describe.eltwise import resolve_eltwise
+from primdnn.engine.jobs.program import Program
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import Dims, ceil_div
+from primdnn.primitives.common.dense import (
     ITEM_FLOATS,
     DenseImplementation,
     Grid,

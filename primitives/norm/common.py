@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from primdnn.engine.copy import add_zeros
-from primdnn.engine.program import Program
+from primdnn.engine.jobs.copy import add_zeros
+from primdnn.engine.jobs.program import Program
 from primdnn.primitives.norm.descriptor import NormProblem
 
 _VECTORS = ("scale", "shift", "mean", "variance", "diff_scale", "diff_shift")

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from math import prod
 
-from primdnn.engine import values
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import Descriptor, parse_prop_kind, parse_tensor
-from primdnn.engine.enums import F32, PropKind
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import Descriptor, parse_prop_kind, parse_tensor
+from primdnn.engine.describe.problem import Problem, output_desc
+from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import invalid
-from primdnn.engine.layout import Dims
-from primdnn.engine.memory_desc import MemoryDesc, dense
-from primdnn.engine.problem import Problem, output_desc
-from primdnn.primitives.gradients import check_data_gradient
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import Dims
+from primdnn.engine.tensor.memory_desc import MemoryDesc, dense
+from primdnn.primitives.common.gradients import check_data_gradient
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,9 +22,9 @@ class NormDesc(Descriptor):
     parsers = {
         "prop_kind": parse_prop_kind,
         "src": parse_tensor,
-        "epsilon": values.number,
-        "scale": values.flag,
-        "shift": values.flag,
+        "epsilon": parse.number,
+        "scale": parse.flag,
+        "shift": parse.flag,
     }
 
     prop_kind: PropKind | str = PropKind.FORWARD_INFERENCE
@@ -46,7 +47,7 @@ class LayerNormDesc(NormDesc):
     """
 
     kind = "layer_norm"
-    parsers = {**NormDesc.parsers, "rms": values.flag}
+    parsers = {**NormDesc.parsers, "rms": parse.flag}
 
     rms: bool = False
 
@@ -72,7 +73,7 @@ class GroupNormDesc(NormDesc):
     """Normalizes each group of channels in each image. `mean` and `variance` are (N, groups)."""
 
     kind = "group_norm"
-    parsers = {**NormDesc.parsers, "groups": values.integer}
+    parsers = {**NormDesc.parsers, "groups": parse.integer}
 
     groups: int
 

@@ -1,9 +1,9 @@
 """Layer and RMS norm."""
 
-from primdnn.engine.enums import F32
-from primdnn.engine.layout import Dims, dense_strides
-from primdnn.engine.program import Program
-from primdnn.primitives.dense import ITEM_FLOATS, DenseImplementation, Grid
+from primdnn.engine.jobs.program import Program
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import Dims, dense_strides
+from primdnn.primitives.common.dense import ITEM_FLOATS, DenseImplementation, Grid
 from primdnn.primitives.norm.common import norm_struct, plan_empty
 from primdnn.primitives.norm.descriptor import NormProblem
 from primdnn.primitives.reduction.passes import Reduction, add_reduction

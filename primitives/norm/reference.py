@@ -2,10 +2,10 @@
 
 from math import prod
 
-from primdnn.engine.epilogue import Epilogue
-from primdnn.engine.implementation import Reference
-from primdnn.engine.program import Program
-from primdnn.primitives.dense import permuted
+from primdnn.engine.dispatch.implementation import Reference
+from primdnn.engine.jobs.epilogue import Epilogue
+from primdnn.engine.jobs.program import Program
+from primdnn.primitives.common.dense import permuted
 from primdnn.primitives.norm.common import norm_struct, plan_empty
 from primdnn.primitives.norm.descriptor import NormProblem
 

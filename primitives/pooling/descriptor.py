@@ -3,15 +3,22 @@
 from dataclasses import dataclass
 from math import prod
 
-from primdnn.engine import values
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import Descriptor, parse_prop_kind, parse_tensor
-from primdnn.engine.enums import S32, U8, PropKind
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import Descriptor, parse_prop_kind, parse_tensor
+from primdnn.engine.describe.problem import Problem, output_desc
+from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError
-from primdnn.engine.memory_desc import MemoryDesc, channels_last, dense
-from primdnn.engine.problem import Problem, output_desc
-from primdnn.primitives.gradients import check_data_gradient
-from primdnn.primitives.window import Padding, PerAxis, parse_padding, sliding_windows, spatial_dims
+from primdnn.engine.tensor.data_type import S32, U8
+from primdnn.engine.tensor.memory_desc import MemoryDesc, channels_last, dense
+from primdnn.primitives.common.gradients import check_data_gradient
+from primdnn.primitives.common.window import (
+    Padding,
+    PerAxis,
+    parse_padding,
+    sliding_windows,
+    spatial_dims,
+)
 
 ALGORITHMS = ("max", "avg_include_padding", "avg_exclude_padding")
 
@@ -28,13 +35,13 @@ class PoolingDesc(Descriptor):
     kind = "pooling"
     parsers = {
         "prop_kind": parse_prop_kind,
-        "algorithm": values.one_of(ALGORITHMS),
+        "algorithm": parse.one_of(ALGORITHMS),
         "src": parse_tensor,
-        "kernel": values.integer_or_integers,
-        "strides": values.optional(values.integer_or_integers),
+        "kernel": parse.integer_or_integers,
+        "strides": parse.optional(parse.integer_or_integers),
         "padding": parse_padding,
-        "dilation": values.integer_or_integers,
-        "ceil_mode": values.flag,
+        "dilation": parse.integer_or_integers,
+        "ceil_mode": parse.flag,
     }
 
     prop_kind: PropKind | str = PropKind.FORWARD_INFERENCE

@@ -4,14 +4,14 @@ from math import prod
 from typing import Any
 
 from primdnn.cdefs import lib
-from primdnn.engine.enums import F32, INT8_TYPES, S32
-from primdnn.engine.epilogue import Epilogue
-from primdnn.engine.implementation import Implementation, Layouts, Reference
-from primdnn.engine.layout import ceil_div, merge_axes, round_up
-from primdnn.engine.memory_desc import axis_order, channels_last, dense
-from primdnn.engine.program import Program, Tensor
+from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.jobs.epilogue import Epilogue
+from primdnn.engine.jobs.program import Program, Tensor
+from primdnn.engine.tensor.data_type import F32, INT8_TYPES, S32
+from primdnn.engine.tensor.layout import ceil_div, merge_axes, round_up
+from primdnn.engine.tensor.memory_desc import axis_order, channels_last, dense
+from primdnn.primitives.common.window import as_3d, struct_5d
 from primdnn.primitives.pooling.descriptor import PoolingProblem
-from primdnn.primitives.window import as_3d, struct_5d
 
 # Work is split until there are this many items, where the problem allows.
 ENOUGH_ITEMS = 128

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from math import inf, prod
 
 from primdnn.cdefs import lib
-from primdnn.engine import values
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import Descriptor, parse_tensor
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import Descriptor, parse_tensor
+from primdnn.engine.describe.problem import Problem, output_desc
 from primdnn.engine.errors import invalid
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.problem import Problem, output_desc
+from primdnn.engine.tensor.memory_desc import MemoryDesc
 
 NORMS = ("norm_lp_max", "norm_lp_sum", "norm_lp_power_p_max", "norm_lp_power_p_sum")
-_FOLDS = {"max": lib.REDUCE_MAX, "min": lib.REDUCE_MIN, "mul": lib.REDUCE_MUL}
+_OPS = {"max": lib.REDUCE_MAX, "min": lib.REDUCE_MIN, "mul": lib.REDUCE_MUL}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,11 +27,11 @@ class ReductionDesc(Descriptor):
 
     kind = "reduction"
     parsers = {
-        "algorithm": values.one_of(("sum", "mean", *_FOLDS, *NORMS)),
+        "algorithm": parse.one_of(("sum", "mean", *_OPS, *NORMS)),
         "src": parse_tensor,
-        "axes": values.integer_or_integers,
-        "p": values.number,
-        "epsilon": values.number,
+        "axes": parse.integer_or_integers,
+        "p": parse.number,
+        "epsilon": parse.number,
     }
 
     algorithm: str
@@ -46,7 +46,7 @@ class ReductionDesc(Descriptor):
 
 
 class ReductionProblem(Problem):
-    """Each result folds `length` elements, each raised to `power` unless that is 0.
+    """Each result reduces `length` elements, each raised to `power` unless that is 0.
 
     It is then divided by `divisor`, and goes through the activations in `last_steps`.
     """
@@ -54,9 +54,9 @@ class ReductionProblem(Problem):
     def __init__(self, desc: ReductionDesc, attr: Attr) -> None:
         src, algorithm = desc.src, desc.algorithm
         axes = (desc.axes,) if isinstance(desc.axes, int) else tuple(desc.axes)
-        self.axes = values.distinct_axes("axes", axes, len(src.dims))
+        self.axes = parse.distinct_axes("axes", axes, len(src.dims))
         self.length = prod(src.dims[axis] for axis in self.axes)
-        self.fold: int = _FOLDS.get(algorithm, lib.REDUCE_SUM)
+        self.op: int = _OPS.get(algorithm, lib.REDUCE_SUM)
         self.divisor = max(1, self.length) if algorithm == "mean" else 1
         self.power = 0.0
         self.last_steps: list[tuple[str, float, float]] = []

@@ -1,13 +1,13 @@
 """Reduction's implementations."""
 
 from primdnn.cdefs import lib
-from primdnn.engine.eltwise import resolve_eltwise
-from primdnn.engine.enums import F32, INT8_TYPES
-from primdnn.engine.epilogue import Epilogue
-from primdnn.engine.implementation import Layouts, Reference
-from primdnn.engine.memory_desc import dense
-from primdnn.engine.program import Program
-from primdnn.primitives.dense import DenseImplementation, permuted
+from primdnn.engine.describe.eltwise import resolve_eltwise
+from primdnn.engine.dispatch.implementation import Layouts, Reference
+from primdnn.engine.jobs.epilogue import Epilogue
+from primdnn.engine.jobs.program import Program
+from primdnn.engine.tensor.data_type import F32, INT8_TYPES
+from primdnn.engine.tensor.memory_desc import dense
+from primdnn.primitives.common.dense import DenseImplementation, permuted
 from primdnn.primitives.reduction.descriptor import ReductionProblem
 from primdnn.primitives.reduction.passes import Reduction, add_reduction
 
@@ -20,15 +20,15 @@ def _epilogue(problem: ReductionProblem, program: Program) -> Epilogue:
 
 
 class VectorReduction(DenseImplementation[ReductionProblem]):
-    """Folds along rows or down columns. Integers that f32 could round go through doubles."""
+    """Reduces along rows or down columns. Integers that f32 could round go through doubles."""
 
     name = "vector"
 
     def _needs_exact(self) -> bool:
         problem, dtype = self.problem, self.problem.args["src"].dtype
-        if dtype not in INT8_TYPES or problem.power or problem.fold == lib.REDUCE_MUL:
+        if dtype not in INT8_TYPES or problem.power or problem.op == lib.REDUCE_MUL:
             return dtype.is_integer
-        return problem.fold == lib.REDUCE_SUM and problem.length >= 1 << 15
+        return problem.op == lib.REDUCE_SUM and problem.length >= 1 << 15
 
     def accept(self) -> Layouts:
         order = self.order()
@@ -49,7 +49,7 @@ class VectorReduction(DenseImplementation[ReductionProblem]):
         if problem.last_steps or problem.attr.post_ops or not (exact or dst.dtype is F32):
             raw = program.book_tensor("raw result", dense(dst.dims, F32, order))
         types = (src.dtype, raw.dtype) if exact else None
-        how = Reduction(problem.fold, power, problem.divisor, types)
+        how = Reduction(problem.op, power, problem.divisor, types)
         add_reduction(
             program, how, src.at, raw.at, [(src.dims[a], a in problem.axes) for a in order]
         )
@@ -65,7 +65,7 @@ class ReferenceReduction(Reference[ReductionProblem]):
         order = sorted(range(len(src.dims)), key=lambda axis: axis in problem.axes)
         program.add_job(
             "reference_reduction",
-            {"fold": problem.fold, "power": problem.power, "divisor": problem.divisor}
+            {"op": problem.op, "power": problem.power, "divisor": problem.divisor}
             | {"src": permuted(src, order).struct(), "length": problem.length}
             | {"epilogue": _epilogue(problem, program).reference_struct()},
             items=program.tensors["dst"].desc.size,

@@ -1,4 +1,4 @@
-"""Plans a reduction of dense data as passes that each fold one run of neighbouring axes."""
+"""Plans a reduction of dense data as passes that each reduce one run of neighbouring axes."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -6,24 +6,24 @@ from math import prod
 from typing import NamedTuple
 
 from primdnn.cdefs import lib
-from primdnn.engine.enums import F32, DataType
-from primdnn.engine.layout import ceil_div
-from primdnn.engine.program import Program, Ref
-from primdnn.primitives.dense import ITEM_FLOATS, Grid, even_piece
+from primdnn.engine.jobs.program import Program, Ref
+from primdnn.engine.tensor.data_type import F32, DataType
+from primdnn.engine.tensor.layout import ceil_div
+from primdnn.primitives.common.dense import ITEM_FLOATS, Grid, even_piece
 
-# A longer axis is folded in chunks, which feeds more threads and keeps sums accurate.
+# A longer axis is reduced in chunks, which feeds more threads and keeps sums accurate.
 _ROW_CHUNK = 8192
 _COLUMN_CHUNK = 128
 
 
 class Reduction(NamedTuple):
-    """Folds `abs(x) ** power`, or x if that is 0, and then divides.
+    """Reduces `abs(x) ** power`, or x if that is 0, and then divides.
 
     Floats take a `power` of 0, 1 or 2. `exact_types` are those of the source and the result, for
     work in double precision; otherwise both are f32.
     """
 
-    fold: int = lib.REDUCE_SUM
+    op: int = lib.REDUCE_SUM
     power: float = 0
     divisor: int = 1
     exact_types: tuple[DataType, DataType] | None = None
@@ -60,7 +60,7 @@ def add_reduction(
             else "reduce_rows"
             if inner == 1
             else "reduce_columns",
-            {"fold": how.fold, "power": power, "divisor": 1 if left else how.divisor}
+            {"op": how.op, "power": power, "divisor": 1 if left else how.divisor}
             | {"src": src, "dst": result, "src_type": src_type}
             | {"dst_type": lib.TYPE_NONE if left else dst_type}
             | {"grid": grid, "length": length, "chunk": chunk, "chunks": chunks},

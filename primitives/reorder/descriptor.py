@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from primdnn.engine import values
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import Descriptor, parse_tensor
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import Descriptor, parse_tensor
+from primdnn.engine.describe.problem import Problem, output_desc
 from primdnn.engine.errors import invalid
-from primdnn.engine.memory_desc import MemoryDesc, infer_dims
-from primdnn.engine.problem import Problem, output_desc
+from primdnn.engine.tensor.memory_desc import MemoryDesc, infer_dims
 
 
 def _check_readable(src: MemoryDesc) -> None:
@@ -39,7 +39,7 @@ class TransposeDesc(Descriptor):
     """Axis i of `dst` is axis `axes[i]` of `src`; None reverses them. `any` is row-major."""
 
     kind = "transpose"
-    parsers = {"src": parse_tensor, "axes": values.optional(values.integers)}
+    parsers = {"src": parse_tensor, "axes": parse.optional(parse.integers)}
 
     src: MemoryDesc
     axes: Sequence[int] | None = None
@@ -68,7 +68,7 @@ class ReshapeDesc(Descriptor):
     """
 
     kind = "reshape"
-    parsers = {"src": parse_tensor, "shape": values.integer_or_integers}
+    parsers = {"src": parse_tensor, "shape": parse.integer_or_integers}
 
     src: MemoryDesc
     shape: int | Sequence[int]

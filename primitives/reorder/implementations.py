@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from primdnn.engine.copy import add_copy
-from primdnn.engine.epilogue import Epilogue
-from primdnn.engine.implementation import Implementation, Layouts, P, Reference
-from primdnn.engine.layout import Dims, reshaped_strides
-from primdnn.engine.memory_desc import axis_order, strided
-from primdnn.engine.problem import Problem
-from primdnn.engine.program import Program, Tensor
-from primdnn.engine.strided_copy import add_strided_copy
-from primdnn.primitives.dense import has_arithmetic
+from primdnn.engine.describe.problem import Problem
+from primdnn.engine.dispatch.implementation import Implementation, Layouts, P, Reference
+from primdnn.engine.jobs.copy import add_copy
+from primdnn.engine.jobs.epilogue import Epilogue
+from primdnn.engine.jobs.program import Program, Tensor
+from primdnn.engine.jobs.strided_copy import add_strided_copy
+from primdnn.engine.tensor.layout import Dims, reshaped_strides
+from primdnn.engine.tensor.memory_desc import axis_order, strided
+from primdnn.primitives.common.dense import has_arithmetic
 from primdnn.primitives.reorder.descriptor import TransposeProblem
 
 

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from primdnn.engine import values
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import Descriptor, parse_prop_kind, parse_tensor
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import Descriptor, parse_prop_kind, parse_tensor
+from primdnn.engine.describe.problem import Problem, output_desc
 from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, shown
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.problem import Problem, output_desc
-from primdnn.primitives.gradients import check_data_gradient
-from primdnn.primitives.window import PerAxis, per_axis, spatial_dims
+from primdnn.engine.tensor.memory_desc import MemoryDesc
+from primdnn.primitives.common.gradients import check_data_gradient
+from primdnn.primitives.common.window import PerAxis, per_axis, spatial_dims
 
 # The longest spatial axis. Positions then fit in 32 bits, and products of two in 64.
 MAX_SIZE = 1 << 30
@@ -26,9 +26,9 @@ class ResamplingDesc(Descriptor):
     kind = "resampling"
     parsers = {
         "prop_kind": parse_prop_kind,
-        "algorithm": values.one_of(("nearest", "linear")),
+        "algorithm": parse.one_of(("nearest", "linear")),
         "src": parse_tensor,
-        "output_size": values.integer_or_integers,
+        "output_size": parse.integer_or_integers,
     }
 
     prop_kind: PropKind | str = PropKind.FORWARD_INFERENCE

@@ -4,14 +4,14 @@ from math import prod
 from typing import Any
 
 from primdnn.cdefs import lib
-from primdnn.engine.enums import F32, S32, DataType
-from primdnn.engine.epilogue import Epilogue
-from primdnn.engine.implementation import Implementation, Layouts, Reference
-from primdnn.engine.layout import Dims, ceil_div, merge_axes, round_up
-from primdnn.engine.memory_desc import channels_last
-from primdnn.engine.program import Program
+from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.jobs.epilogue import Epilogue
+from primdnn.engine.jobs.program import Program
+from primdnn.engine.tensor.data_type import F32, S32, DataType
+from primdnn.engine.tensor.layout import Dims, ceil_div, merge_axes, round_up
+from primdnn.engine.tensor.memory_desc import channels_last
+from primdnn.primitives.common.window import as_5d, struct_5d
 from primdnn.primitives.resampling.descriptor import ResamplingProblem
-from primdnn.primitives.window import as_5d, struct_5d
 
 
 def _params(problem: ResamplingProblem, program: Program) -> dict[str, Any]:

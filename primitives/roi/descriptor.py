@@ -5,15 +5,16 @@ from math import prod
 
 import numpy as np
 
-from primdnn.engine import values
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import Descriptor, parse_prop_kind, parse_tensor
-from primdnn.engine.enums import S32, PropKind
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import Descriptor, parse_prop_kind, parse_tensor
+from primdnn.engine.describe.problem import Problem, output_desc
+from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, invalid, shown
-from primdnn.engine.memory_desc import MemoryDesc, channels_last, dense
-from primdnn.engine.problem import Problem, output_desc
-from primdnn.primitives.gradients import check_data_gradient
-from primdnn.primitives.window import PerAxis, per_axis
+from primdnn.engine.tensor.data_type import S32
+from primdnn.engine.tensor.memory_desc import MemoryDesc, channels_last, dense
+from primdnn.primitives.common.gradients import check_data_gradient
+from primdnn.primitives.common.window import PerAxis, per_axis
 
 MAX_SAMPLING_RATIO = 1024
 _FLOAT32 = np.finfo(np.float32)
@@ -25,8 +26,8 @@ class _RoiDesc(Descriptor):
         "prop_kind": parse_prop_kind,
         "src": parse_tensor,
         "rois": parse_tensor,
-        "output_size": values.integer_or_integers,
-        "spatial_scale": values.number,
+        "output_size": parse.integer_or_integers,
+        "spatial_scale": parse.number,
     }
 
     prop_kind: PropKind | str = PropKind.FORWARD_INFERENCE
@@ -48,8 +49,8 @@ class RoiPoolingDesc(_RoiDesc):
     kind = "roi_pooling"
     parsers = {
         **_RoiDesc.parsers,
-        "algorithm": values.one_of(("max", "bilinear")),
-        "bin_edges": values.one_of(("exact", "float")),
+        "algorithm": parse.one_of(("max", "bilinear")),
+        "bin_edges": parse.one_of(("exact", "float")),
     }
 
     bin_edges: str = "exact"
@@ -71,9 +72,9 @@ class RoiAlignDesc(_RoiDesc):
     kind = "roi_align"
     parsers = {
         **_RoiDesc.parsers,
-        "algorithm": values.one_of(("avg", "max")),
-        "sampling_ratio": values.integer,
-        "aligned": values.flag,
+        "algorithm": parse.one_of(("avg", "max")),
+        "sampling_ratio": parse.integer,
+        "aligned": parse.flag,
     }
 
     sampling_ratio: int = 0

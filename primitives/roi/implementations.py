@@ -4,11 +4,11 @@ from math import prod
 from typing import Any
 
 from primdnn.cdefs import ffi, lib
-from primdnn.engine.enums import F32
-from primdnn.engine.implementation import Implementation, Layouts, Reference
-from primdnn.engine.layout import ceil_div
-from primdnn.engine.memory_desc import channels_last, is_contiguous_along
-from primdnn.engine.program import Fault, Program
+from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.jobs.program import Fault, Program
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import ceil_div
+from primdnn.engine.tensor.memory_desc import channels_last, is_contiguous_along
 from primdnn.primitives.roi.descriptor import RoiProblem
 
 NHWC = channels_last(4)

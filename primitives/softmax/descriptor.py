@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from primdnn.engine import values
-from primdnn.engine.attr import Attr
-from primdnn.engine.descriptor import Descriptor, parse_prop_kind, parse_tensor
+from primdnn.engine import parse
+from primdnn.engine.describe.attr import Attr
+from primdnn.engine.describe.descriptor import Descriptor, parse_prop_kind, parse_tensor
+from primdnn.engine.describe.problem import Problem, output_desc
 from primdnn.engine.enums import PropKind
-from primdnn.engine.memory_desc import MemoryDesc
-from primdnn.engine.problem import Problem, output_desc
-from primdnn.primitives.gradients import check_data_gradient
+from primdnn.engine.tensor.memory_desc import MemoryDesc
+from primdnn.primitives.common.gradients import check_data_gradient
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,8 +19,8 @@ class SoftmaxDesc(Descriptor):
     parsers = {
         "prop_kind": parse_prop_kind,
         "src": parse_tensor,
-        "axis": values.integer,
-        "log": values.flag,
+        "axis": parse.integer,
+        "log": parse.flag,
     }
 
     prop_kind: PropKind | str = PropKind.FORWARD_INFERENCE
@@ -40,7 +40,7 @@ class SoftmaxProblem(Problem):
         prop_kind, src = PropKind(desc.prop_kind), desc.src
         dst = output_desc("dst", desc.dst, src.dims, src.dtype)
         self.dims, self.log = src.dims, desc.log
-        self.axis = values.axis_of("axis", desc.axis, len(src.dims))
+        self.axis = parse.axis_of("axis", desc.axis, len(src.dims))
         self.is_forward = prop_kind.is_forward
         self.data = "src" if self.is_forward else "dst"
         if self.is_forward:

@@ -3,10 +3,16 @@
 from math import prod
 
 from primdnn.cdefs import lib
-from primdnn.engine.epilogue import Epilogue
-from primdnn.engine.implementation import Reference
-from primdnn.engine.program import Program
-from primdnn.primitives.dense import ITEM_FLOATS, DenseImplementation, Grid, even_piece, permuted
+from primdnn.engine.dispatch.implementation import Reference
+from primdnn.engine.jobs.epilogue import Epilogue
+from primdnn.engine.jobs.program import Program
+from primdnn.primitives.common.dense import (
+    ITEM_FLOATS,
+    DenseImplementation,
+    Grid,
+    even_piece,
+    permuted,
+)
 from primdnn.primitives.softmax.descriptor import SoftmaxProblem
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import primdnn as dnn
 from primdnn import _prepare, _tune
-from primdnn.engine.packing import FORMATS
+from primdnn.engine.jobs.packing import FORMATS
 from tests.harness import assert_close, md
 from tests.layers import convolution_desc, increment
 from tests.oracles.product import convolution

@@ -94,7 +94,7 @@ def exit_with_work_queued():
         product.check(stream)
         print("finished")
 
-    assert "primdnn.engine.work_queue" not in sys.modules
+    assert "primdnn.engine.runtime.work_queue" not in sys.modules
     atexit.register(after_our_own_handler)
     product = Product(256)
     stream, other = dnn.Stream(product.engine, asynchronous=True), dnn.Stream(product.engine)
@@ -124,7 +124,7 @@ def exit_while_daemon_threads_wait():
         while not stream._queue._first_dropped:
             time.sleep(0.001)
 
-    assert "primdnn.engine.work_queue" not in sys.modules
+    assert "primdnn.engine.runtime.work_queue" not in sys.modules
     atexit.register(after_our_own_handler)
     faulthandler.dump_traceback_later(300, exit=True)
     product, running = Product(), threading.Event()

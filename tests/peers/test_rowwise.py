@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 import primdnn as dnn
-from primdnn.engine.eltwise import ELTWISE_ALGORITHMS
+from primdnn.engine.describe.eltwise import ELTWISE_ALGORITHMS
 from primdnn.primitives.eltwise.descriptor import SLOPE_FROM_DST
 from tests.harness import check, md
 

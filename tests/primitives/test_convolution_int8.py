@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import primdnn as dnn
-from primdnn.engine.isa import AVAILABLE
+from primdnn.engine.jobs.isa import AVAILABLE
 from tests.harness import check, md
 from tests.oracles import product as oracle
 from tests.primitives.convolution_cases import CASES, NAMED, layouts_for

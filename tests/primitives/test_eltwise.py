@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import primdnn as dnn
-from primdnn.engine.eltwise import ELTWISE_ALGORITHMS
+from primdnn.engine.describe.eltwise import ELTWISE_ALGORITHMS
 from primdnn.primitives.eltwise.descriptor import SLOPE_FROM_DST
 from tests.harness import check, md, run_all
 from tests.oracles.eltwise import eltwise, slope

@@ -5,14 +5,14 @@ import primdnn as dnn
 from tests.harness import check, md
 from tests.oracles.rounding import stored
 
-FOLDS = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min, "mul": np.prod}
+REDUCTIONS = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min, "mul": np.prod}
 
 
-def folded(algorithm, x, axes):
-    return FOLDS[algorithm](np.asarray(x, np.float64), axes, keepdims=True)
+def reduced(algorithm, x, axes):
+    return REDUCTIONS[algorithm](np.asarray(x, np.float64), axes, keepdims=True)
 
 
-@pytest.mark.parametrize("algorithm", FOLDS)
+@pytest.mark.parametrize("algorithm", REDUCTIONS)
 @pytest.mark.parametrize(
     ("dims", "axes", "layout"),
     [
@@ -28,29 +28,29 @@ def folded(algorithm, x, axes):
 def test_axes_and_layouts(engine, rng, algorithm, dims, axes, layout):
     x = np.asarray(rng.normal(1, 0.1, dims), np.float32)
     desc = dnn.ReductionDesc(algorithm=algorithm, src=md(x, layout), axes=axes)
-    check(engine, desc, expected=folded(algorithm, x, axes), tolerance=2e-6, src=x)
+    check(engine, desc, expected=reduced(algorithm, x, axes), tolerance=2e-6, src=x)
 
 
 @pytest.mark.parametrize("dims", [(200_001, 1), (70_001, 2)])
 def test_long_sums_stay_accurate(engine, dims):
     x = np.full(dims, 0.1, np.float32)
     desc = dnn.ReductionDesc(algorithm="sum", src=md(x), axes=0)
-    check(engine, desc, expected=folded("sum", x, 0), tolerance=5e-6, src=x)
+    check(engine, desc, expected=reduced("sum", x, 0), tolerance=5e-6, src=x)
 
 
-@pytest.mark.parametrize("algorithm", FOLDS)
+@pytest.mark.parametrize("algorithm", REDUCTIONS)
 @pytest.mark.parametrize("layout", ["ab", "ba"])
 def test_nan_anywhere_comes_through(engine, algorithm, layout):
     x = np.float32([*np.where(np.eye(71), np.nan, 1), [-np.inf] * 71, [np.inf] * 71])
     desc = dnn.ReductionDesc(algorithm=algorithm, src=md(x, layout), axes=1)
-    check(engine, desc, expected=folded(algorithm, x, 1), src=x)
+    check(engine, desc, expected=reduced(algorithm, x, 1), src=x)
 
 
 @pytest.mark.parametrize("p", [1, 2, 3, 1.5])
 @pytest.mark.parametrize("dtype", ["f32", "s8"])
 def test_norms(engine, rng, p, dtype):
     x = stored(rng.normal(0, 3, (4, 5, 21)), dtype)
-    total = folded("sum", np.abs(np.float64(x)) ** p, (0, 2))
+    total = reduced("sum", np.abs(np.float64(x)) ** p, (0, 2))
     epsilon = float(np.median(total))
     for name, power in (("max", np.maximum(total, epsilon)), ("sum", total + epsilon)):
         for algorithm, expected in ((f"power_p_{name}", power), (name, power ** (1 / p))):
@@ -72,7 +72,7 @@ def test_norms(engine, rng, p, dtype):
 def test_integers_are_exact(engine, rng, algorithm, dtype, dims, low):
     x = stored(rng.integers(low, low + 6, dims), dtype)
     for axis in (0, 1) if len(x) > 1 else (1,):
-        expected = stored(folded(algorithm, x, axis), "s32")
+        expected = stored(reduced(algorithm, x, axis), "s32")
         desc = dnn.ReductionDesc(algorithm=algorithm, src=md(x), axes=axis, dst=md(expected))
         check(engine, desc, expected=expected, src=x)
 

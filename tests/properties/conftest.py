@@ -2,7 +2,7 @@ import hypothesis
 import pytest
 from hypothesis import HealthCheck, Phase, strategies
 
-from primdnn.engine import program
+from primdnn.engine.jobs import program
 
 
 @pytest.fixture

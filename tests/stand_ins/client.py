@@ -8,9 +8,9 @@ from bisect import bisect_right
 from types import SimpleNamespace
 
 from primdnn.cdefs import ffi, lib
-from primdnn.engine import isa
-from primdnn.engine.program import Program
-from primdnn.engine.runner import Runner
+from primdnn.engine.jobs import isa
+from primdnn.engine.jobs.program import Program
+from primdnn.engine.runtime.runner import Runner
 
 
 def numbers(*values):

@@ -9,7 +9,7 @@ from primdnn.cli.measure import Bench
 from primdnn.cli.onednn_log import read_log
 from primdnn.cli.problem import Step, Tensor
 from primdnn.cli.runner import describe
-from primdnn.engine import tracing
+from primdnn.engine.dispatch import tracing
 from tests.api.test_functional import CASES
 
 SHAPE = "alg:convolution_direct,mb1_ic3oc8_ih8oh4kh3sh2dh0ph1_iw8ow4kw3sw2dw0pw1,0.5"

@@ -1,0 +1,148 @@
+#include "kernels/copy/convert.h"
+
+struct rows {
+    char *const *from, *const *to;
+    int64_t count, n;
+};
+
+/* Rows of at least `size` bytes and at most twice that, as two moves that may overlap. */
+INLINE void copy_ends(int64_t size, struct rows r)
+{
+    for (int64_t i = 0; i < r.count; i++) {
+        const char *from = r.from[i];
+        char *to = r.to[i];
+        memcpy(to, from, (size_t)size);
+        memcpy(to + r.n - size, from + r.n - size, (size_t)size);
+    }
+}
+
+static void copy_bytes(struct rows r)
+{
+    UNROLLED_FOR (int64_t size = 1; size <= 16; size *= 2)
+        if (r.n < 2 * size) {
+            copy_ends(size, r);
+            return;
+        }
+    if (r.n < VBYTES) {
+        copy_ends(32, r);
+        return;
+    }
+    for (int64_t i = 0; i < r.count; i++) {
+        const char *from = r.from[i];
+        char *to = r.to[i];
+        int64_t x = 0;
+        for (; x + 2 * VBYTES <= r.n; x += 2 * VBYTES) {
+            vs32 a = vs32_load(from + x), b = vs32_load(from + x + VBYTES);
+            vs32_store(to + x, a);
+            vs32_store(to + x + VBYTES, b);
+        }
+        if (x + VBYTES < r.n)
+            vs32_store(to + x, vs32_load(from + x));
+        if (x < r.n)
+            vs32_store(to + r.n - VBYTES, vs32_load(from + r.n - VBYTES));
+    }
+}
+
+/* NaN stays NaN in a float type. With no `dst_zero_point`, -0 stays -0. */
+struct affine {
+    float src_zero_point, src_scale, dst_scale, dst_zero_point;
+    int32_t keeps_nan;
+};
+
+INLINE vf32 apply(int is_affine, struct affine k, vf32 x)
+{
+    if (!is_affine)
+        return x;
+    x = (x - k.src_zero_point) * k.src_scale;
+    if (k.dst_scale != 1)
+        x /= k.dst_scale;
+    return (vf32)((vs32)x & ((x == x) | k.keeps_nan)) + k.dst_zero_point;
+}
+
+/* 4 * VLEN elements to one vector of bytes. */
+INLINE void quantize_vector(enum data_type dst, int is_affine, struct affine k, const f32 *from,
+                            char *to)
+{
+    vf32 low = vf32_splat(dst == TYPE_S8 ? -128 : 0);
+    vs32 codes[4];
+    UNROLLED_FOR (int v = 0; v < 4; v++) {
+        vf32 x = vf32_nan_to_zero(apply(is_affine, k, vf32_load(from + v * VLEN)));
+        codes[v] = vf32_round_to_s32(vf32_clamp(x, low, low + 255));
+    }
+    vs32_store(to, (vs32)vu8_narrow(codes, dst == TYPE_S8));
+}
+
+INLINE void convert_as(enum data_type src, enum data_type dst, int is_affine, struct affine k,
+                       struct rows r)
+{
+    int64_t src_size = type_size(src), dst_size = type_size(dst);
+    for (int64_t i = 0; i < r.count; i++) {
+        const char *from = r.from[i];
+        char *to = r.to[i];
+        if (r.n < VLEN) {
+            vf32_store_as_upto(dst, to, apply(is_affine, k, vf32_load_as_upto(src, from, r.n)),
+                               r.n);
+            continue;
+        }
+        int64_t x = 0;
+        if (dst_size == 1)
+            for (; x + VBYTES <= r.n; x += VBYTES)
+                quantize_vector(dst, is_affine, k, (const f32 *)from + x, to + x);
+        for (; x < r.n; x += VLEN) {
+            int64_t y = min64(x, r.n - VLEN);
+            vf32_store_as(dst, to + y * dst_size,
+                          apply(is_affine, k, vf32_load_as(src, from + y * src_size)));
+        }
+    }
+}
+
+/* One of the types is f32. `k` may be null. */
+NOINLINE void convert(enum data_type src, enum data_type dst, const struct affine *k, struct rows r)
+{
+#define CONVERT(src, dst)                                                                          \
+    if (k)                                                                                         \
+        convert_as(src, dst, 1, *k, r);                                                            \
+    else                                                                                           \
+        convert_as(src, dst, 0, (struct affine){0}, r)
+#define FROM_F32(type) CONVERT(TYPE_F32, type)
+#define TO_F32(type)                                                                               \
+    if (type != TYPE_F32) {                                                                        \
+        CONVERT(type, TYPE_F32);                                                                   \
+    }
+    if (src == TYPE_F32) {
+        FOR_TYPE(dst, FROM_F32);
+    } else {
+        FOR_TYPE(src, TO_F32);
+    }
+}
+
+enum { PIECE = 512 };
+
+void move_rows(const struct conversion *c, const struct context *ctx, char *const *from,
+               char *const *to, int64_t rows, int64_t n)
+{
+    if (!converts(c)) {
+        copy_bytes((struct rows){from, to, rows, n * type_size(c->src_type)});
+        return;
+    }
+    int shifts = c->dst_zero_point.slot != SLOT_NONE;
+    struct affine affine = {zero_point_at(ctx, c->src_zero_point), scale_at(ctx, c->src_scale),
+                            scale_at(ctx, c->dst_scale),
+                            shifts ? zero_point_at(ctx, c->dst_zero_point) : -0.0f,
+                            -!(shifts && type_is_integer(c->dst_type))};
+    const struct affine *k = has_arithmetic(c) ? &affine : 0;
+    if (c->src_type == TYPE_F32 || c->dst_type == TYPE_F32) {
+        convert(c->src_type, c->dst_type, k, (struct rows){from, to, rows, n});
+        return;
+    }
+    _Alignas(vf32) char floats[4 * PIECE];
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t x = 0; x < n; x += PIECE) {
+            char *stops[3] = {from[i] + x * type_size(c->src_type), floats,
+                              to[i] + x * type_size(c->dst_type)};
+            convert(c->src_type, TYPE_F32, k,
+                    (struct rows){stops, stops + 1, 1, min64(PIECE, n - x)});
+            convert(TYPE_F32, c->dst_type, 0,
+                    (struct rows){stops + 1, stops + 2, 1, min64(PIECE, n - x)});
+        }
+}

@@ -1,0 +1,206 @@
+/* Groups of a few channels, and windows that gain nothing from a ring. Inputs are read where they
+ * lie. */
+#include "kernels/depthwise/depthwise.h"
+
+/* How a vector of outputs gets its inputs from one pixel. */
+enum reach {
+    OWN_CHANNEL, /* each lane has its own */
+    ONE_GROUP,   /* every lane has the same */
+    PERMUTED,    /* they lie within one vector */
+    SCATTERED
+};
+
+/* For a vector of outputs, the first input channel of each lane's group: `first + index`. */
+struct fan {
+    int64_t first;
+    vs32 index;
+};
+
+/* What is the same for each input of a run. */
+struct reader {
+    uintptr_t step;
+    int64_t x, width;
+    unsigned inside; /* a bit for each input, in the unrolled forms */
+    vs32 index;
+    vf32 zero_point;
+};
+
+INLINE vf32 read_input(enum data_type type, enum reach reach, uintptr_t at, const struct reader *r)
+{
+    vf32 x = {0};
+    if (reach == ONE_GROUP)
+        x = vf32_splat(*(const f32 *)at);
+    else if (reach == SCATTERED)
+        for (int i = 0; i < VLEN; i++)
+            x[i] = (float)load_scalar(type, (const void *)at, r->index[i]);
+    else
+        x = vf32_load_as(type, (const void *)at);
+    if (reach == PERMUTED)
+        x = vf32_permute(x, r->index);
+    return centred(type, x, r->zero_point);
+}
+
+/* Adds one line of taps to a run. With constant `taps` and `stride`, each input is loaded once.
+ * `certain` has a constant bit for each input that needs no test. */
+INLINE void add_taps(enum data_type type, enum reach reach, int taps, int stride, unsigned certain,
+                     vf32 sum[RUN], uintptr_t at, const float *w, const struct reader *r)
+{
+    vf32 weights[7];
+    UNROLLED_FOR (int k = 0; k < taps; k++)
+        weights[k] = vf32_load(w + k * VLEN);
+    UNROLLED_FOR (int i = 0; i < (RUN - 1) * stride + taps; i++, at += r->step) {
+        vf32 input = {0};
+        if (certain >> i & 1 || __builtin_expect(r->inside >> i & 1, 1))
+            input = read_input(type, reach, at, r);
+        add_input(taps, stride, sum, i, input, weights);
+        OPAQUE(at);
+    }
+}
+
+INLINE void add_any_taps(enum data_type type, enum reach reach, const struct window *along,
+                         vf32 sum[RUN], uintptr_t at, const float *w, const struct reader *r)
+{
+    for (int64_t k = 0; k < along->kernel; k++) {
+        vf32 weight = vf32_load(w + k * VLEN);
+        int64_t x = k * along->dilation;
+        UNROLLED_FOR (int i = 0; i < RUN; i++, x += along->stride)
+            if ((uint64_t)(r->x + x) < (uint64_t)r->width)
+                sum[i] = vf32_fma(read_input(type, reach, at + (uintptr_t)x * r->step, r), weight,
+                                  sum[i]);
+    }
+}
+
+/* Points the reader at the `channel`th input of each lane's group, and returns its first channel.
+ */
+INLINE int64_t aim(enum reach reach, const struct line *l, const struct fan *fans, int64_t c,
+                   int64_t channel, int64_t all_channels, struct reader *r)
+{
+    if (reach == OWN_CHANNEL)
+        return l->col + c;
+    const struct fan *fan = &fans[(uint64_t)c / VLEN];
+    int64_t wanted = fan->first + channel;
+    int64_t first = reach == PERMUTED ? min64(wanted, all_channels - VLEN) : wanted;
+    r->index = fan->index + (int32_t)(wanted - first);
+    return first;
+}
+
+/* `taps` is 0 for a kernel that has no unrolled form. */
+INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int stride,
+                        const struct line *l, const struct fan *fans)
+{
+    const struct image *src = &l->p->src;
+    const struct window *w = src->windows;
+    const int64_t channels = reach == OWN_CHANNEL ? 1 : src->channels;
+    const int64_t all_channels = l->p->cols / l->p->group_cols * channels;
+    const int64_t line_floats = (taps ? taps : w[2].kernel) * VLEN;
+    const int64_t plane_floats = w[1].kernel * line_floats, lines = l->kh.end - l->kh.first;
+    const uintptr_t plane_step = (uintptr_t)w[0].dilation * (uintptr_t)src->strides[2];
+    const uintptr_t line_step = (uintptr_t)w[1].dilation * (uintptr_t)src->strides[3];
+    /* The inputs of a whole run that the usual padding leaves inside. */
+    const unsigned middle = (1u << ((RUN - 1) * stride + taps - taps / 2)) - (1u << taps / 2);
+    struct reader r = {(uintptr_t)src->strides[4], l->corner.x, w[2].input, 0, {0}, l->zero_point};
+
+    for (int64_t done = 0; done < l->width; done += RUN, r.x += RUN * w[2].stride) {
+        struct range xs = range_inside(r.x, 1, (RUN - 1) * stride + taps, r.width);
+        r.inside = (1u << xs.end) - (1u << xs.first);
+        uintptr_t corner = l->image +
+                           point_offset(src, (struct point){l->corner.z, l->corner.y, r.x}) +
+                           (uintptr_t)l->kh.first * line_step;
+        const float *weights = l->weights + l->kh.first * line_floats;
+        for (int64_t c = 0; c < l->cols; c += VLEN) {
+            vf32 sum[RUN];
+            UNROLLED_FOR (int i = 0; i < RUN; i++)
+                sum[i] = (vf32){0};
+            for (int64_t i = 0; i < channels; i++, weights += w[0].kernel * plane_floats) {
+                int64_t first = aim(reach, l, fans, c, i, all_channels, &r) * type_size(type);
+                for (int64_t kd = l->kd.first; kd < l->kd.end; kd++) {
+                    uintptr_t at = corner + (uintptr_t)first + (uintptr_t)kd * plane_step;
+                    const float *weight = weights + kd * plane_floats;
+                    for (int64_t left = lines; left > 0;
+                         left--, at += line_step, weight += line_floats)
+                        if (taps && (r.inside & middle) == middle)
+                            add_taps(type, reach, taps, stride, middle, sum, at, weight, &r);
+                        else if (taps)
+                            add_taps(type, reach, taps, stride, 0, sum, at, weight, &r);
+                        else
+                            add_any_taps(type, reach, &w[2], sum, at, weight, &r);
+                }
+            }
+            if (reach == OWN_CHANNEL && l->p->prefetches)
+                prefetch_next_line(l, done, c);
+            store_run(sum, l, done, c);
+        }
+    }
+}
+
+/* The forms that are compiled, as (type, reach, taps, stride). The first that fits is taken. */
+// clang-format off
+#define FORMS(X)                   \
+    X(TYPE_F32, OWN_CHANNEL, 3, 2) \
+    X(TYPE_F32, OWN_CHANNEL, 5, 2) \
+    X(TYPE_F32, ONE_GROUP, 3, 1)   \
+    X(TYPE_F32, ONE_GROUP, 3, 2)   \
+    X(TYPE_F32, ONE_GROUP, 0, 0)   \
+    X(TYPE_F32, PERMUTED, 3, 1)    \
+    X(TYPE_F32, PERMUTED, 3, 2)    \
+    X(TYPE_U8, PERMUTED, 3, 1)     \
+    FOR_SOURCES(X, PERMUTED)       \
+    FOR_SOURCES(X, OWN_CHANNEL)
+#define FOR_SOURCES(X, reach) \
+    X(TYPE_F32, reach, 0, 0) X(TYPE_BF16, reach, 0, 0) X(TYPE_U8, reach, 0, 0) X(TYPE_S8, reach, 0, 0)
+// clang-format on
+#define DEFINE_FORM(type, reach, taps, stride)                                                     \
+    static void convolve_##type##_##reach##_##taps##_##stride(const struct line *l, void *fans)    \
+    {                                                                                              \
+        convolve_as(type, reach, taps, stride, l, fans);                                           \
+    }
+
+FORMS(DEFINE_FORM)
+
+static void convolve_scattered(const struct line *l, void *fans)
+{
+    convolve_as(l->p->src.type, SCATTERED, 0, 0, l, fans);
+}
+
+static line_fn *form_for(const struct image *src, enum reach wanted)
+{
+    const struct window *w = &src->windows[2];
+#define TRY_FORM(form_type, reach, taps, step)                                                     \
+    if (src->type == form_type && wanted == reach &&                                               \
+        (!taps || (w->kernel == taps && w->stride == step && w->dilation == 1)))                   \
+        return convolve_##form_type##_##reach##_##taps##_##step;
+    FORMS(TRY_FORM)
+    return convolve_scattered;
+}
+
+/* Fills in the fans, unless each lane has its own channel. */
+static enum reach plan_reach(const struct depthwise_params *p, int64_t col, int64_t cols,
+                             struct fan *fans)
+{
+    int64_t channels = p->src.channels, widest = 0;
+    if (p->group_cols == 1 && channels == 1 && cols % VLEN == 0)
+        return OWN_CHANNEL;
+    int64_t group = col, place = take_digit(&group, p->group_cols);
+    for (int64_t c = 0; c < cols; fans++) {
+        fans->first = group * channels;
+        for (int i = 0; i < VLEN; i++, c++) {
+            fans->index[i] = (int32_t)(group * channels - fans->first);
+            if (c + 1 < cols && ++place == p->group_cols) {
+                place = 0;
+                group++;
+            }
+        }
+        widest = max64(widest, fans->index[VLEN - 1]);
+    }
+    if (widest == 0 && p->src.type == TYPE_F32)
+        return ONE_GROUP;
+    return widest < VLEN && p->cols / p->group_cols * channels >= VLEN ? PERMUTED : SCATTERED;
+}
+
+KERNEL(small_groups, depthwise_params)
+{
+    struct fan fans[DEPTHWISE_MAX_COLS / VLEN];
+    struct line l;
+    start_item(&l, p, ctx, item);
+    convolve_lines(&l, form_for(&p->src, plan_reach(p, l.col, l.cols, fans)), fans);
+}

@@ -1,6 +1,0 @@
-#include "kernels/gemm.h"
-
-KERNEL(gemm_bf16, gemm_params)
-{
-    gemm_run(p, ctx, item, multiply_bf16, 0);
-}

@@ -1,0 +1,214 @@
+/* One item of `struct gemm_params`, for any kind of word. */
+#pragma once
+#include "include/gemm.h"
+#include "kernels/product/im2col.h"
+#include "kernels/product/zero_points.h"
+
+_Static_assert(SPAN % TILE_N == 0, "a span holds whole panels");
+
+struct gemm {
+    const struct gemm_params *p;
+    const struct context *ctx;
+    struct share share;
+    int32_t padding;
+    uintptr_t addresses[MAX_BLOCK_ROWS];
+    struct point corners[MAX_BLOCK_ROWS];
+    int64_t offsets[MAX_BLOCK_TAPS];
+};
+
+/* These three point the tile at `t->taps` taps from `tap` on, and `t->depth` words from `word`. */
+INLINE void read_in_place(struct gemm *g, struct tile *t, int64_t tap, int64_t word)
+{
+    const struct image *src = &g->p->src;
+    for (int64_t i = 0; i < t->taps; i++)
+        g->offsets[i] = (int64_t)point_offset(src, tap_point(src->windows, tap + i)) + 4 * word;
+    t->rows = g->addresses;
+    t->tap_stride = 0;
+}
+
+INLINE void read_through_table(struct gemm *g, struct tile *t, int64_t tap, int64_t word)
+{
+    const struct image *src = &g->p->src;
+    uintptr_t *table = at(g->ctx, g->p->table), padding = (uintptr_t)at(g->ctx, g->p->padding);
+    t->rows = table;
+    t->tap_stride = g->share.rows;
+    t->zeros = g->padding ? 0 : padding;
+    for (int64_t i = 0; i < t->taps; i++) {
+        struct point point = tap_point(src->windows, tap + i);
+        uintptr_t offset = point_offset(src, point) + 4 * (uintptr_t)word;
+        for (int64_t r = 0; r < g->share.rows; r++)
+            *table++ =
+                is_inside(src->windows, g->corners[r], point) ? g->addresses[r] + offset : padding;
+        g->offsets[i] = 0;
+    }
+}
+
+INLINE void read_columns(struct gemm *g, struct tile *t, int64_t tap, int64_t word)
+{
+    const struct gemm_params *p = g->p;
+    char *columns = at(g->ctx, p->columns);
+    uintptr_t *table = at(g->ctx, p->table);
+    int64_t first = word * per_word(p->word);
+    int64_t count = min64(t->depth * per_word(p->word), p->src.channels - first);
+    /* An odd number of cache lines spreads the rows over the cache's sets. */
+    int64_t stride = (ceil_div(t->taps * t->depth, 16) | 1) * 64;
+    struct column_copy copy = {&p->src, g->addresses, g->corners, g->share.rows,
+                               p->word, g->padding,   stride};
+    for (int64_t i = 0; i < t->taps; i++)
+        copy_tap(&copy, tap + i, first, count, columns + 4 * i * t->depth);
+    for (int64_t r = 0; r < g->share.rows; r++)
+        table[r] = (uintptr_t)(columns + r * stride);
+    g->offsets[0] = 0;
+    t->rows = table;
+    t->tap_stride = 0;
+    t->depth *= t->taps;
+    t->taps = 1;
+}
+
+INLINE void add_row_sums(const struct gemm *g, const struct tile *t, uint32_t *row_sums)
+{
+    for (int64_t tap = 0; tap < t->taps; tap++)
+        for (int64_t r = 0; r < g->share.rows; r++) {
+            uintptr_t row = t->rows[tap * t->tap_stride + r] + (uintptr_t)t->offsets[tap];
+            row_sums[r] += sum_words(g->p->word, (const void *)row, t->depth);
+        }
+}
+
+/* The terms that `source_term` left out: those of a z that differs from `z0`, and of v. */
+INLINE void finish_zero_points(const struct gemm *g, const struct block *b, uint32_t z0,
+                               const s32 *weight_sums, const uint32_t *row_sums)
+{
+    const struct gemm_params *p = g->p;
+    /* The rest of each tap's last word holds padding, which the row sums include. */
+    uint32_t products = (uint32_t)(p->taps * p->src.channels);
+    uint32_t spare = ((uint32_t)(p->taps * p->depth * per_word(p->word)) - products) *
+                     (uint32_t)word_code(p->word, g->padding);
+    for (int64_t r = 0; r < b->rows; r++) {
+        uint32_t z = source_zero_point(&p->output, g->ctx, b->row + r, p->shift);
+        for (int64_t c = 0; c < b->cols; c += VLEN) {
+            float *sums = b->data + r * b->stride + c;
+            vu32 x = (vu32)vs32_load(sums) - (vu32)vs32_load(weight_sums + c) * (z - z0);
+            if (p->output.weights_zero_point)
+                x -= weights_zero_points(&p->output, g->ctx, b->row + r, b->col + c, b->cols - c) *
+                     (row_sums[r] - spare - products * z);
+            vs32_store(sums, (vs32)x);
+        }
+    }
+}
+
+/* What this thread is likely to need after the weights of column `col` and word `k`. */
+INLINE void plan_prefetch(const struct gemm *g, struct tile *t, const char *weights, int64_t col,
+                          int64_t k)
+{
+    const struct blocking *b = &g->p->blocking;
+    const struct share *s = &g->share;
+    int64_t depth = g->p->taps * g->p->depth, words = t->taps * t->depth, skip = 0;
+    t->prefetch_bytes = words * TILE_N * 4;
+    if (g->p->prefetches_source) {
+        /* The weights stay in cache, so the panels share out the next block of pixels. */
+        const struct image *src = &g->p->src;
+        uintptr_t last = g->addresses[s->rows - 1];
+        t->prefetch_bytes = (int64_t)(last - g->addresses[0]) / ceil_div(b->cols, TILE_N) + 64;
+        t->prefetch = last + point_offset(src, tap_point(src->windows, g->p->taps - 1)) +
+                      (uintptr_t)(t->prefetch_bytes * (col / TILE_N));
+        return;
+    }
+    if (b->rows_fastest && b->row_blocks > 1) {
+        /* The row blocks share out the next block of columns. */
+        col += b->block_cols;
+        t->prefetch_bytes /= b->row_blocks;
+        skip = t->prefetch_bytes * s->row_block;
+    } else if (col + TILE_N < s->col + s->cols) {
+        col += TILE_N;
+    } else if (k + words < depth) {
+        col = s->col;
+        k += words;
+    } else {
+        col = col + TILE_N < b->cols || b->row_blocks == 1 ? col + TILE_N : 0;
+        k = 0;
+    }
+    t->prefetch = (uintptr_t)weights + (uintptr_t)(4 * (col * depth + k * TILE_N) + skip);
+}
+
+INLINE void gemm_run(const struct gemm_params *p, const struct context *ctx, int64_t item,
+                     tile_fn *multiply, int integer)
+{
+    const struct output *o = &p->output;
+    struct gemm g;
+    struct share s = g.share = share_of(&p->blocking, item);
+    g.p = p;
+    g.ctx = ctx;
+    int64_t depth = p->taps * p->depth, gathers = p->columns.slot != SLOT_NONE;
+    int64_t row = s.row + s.batch * p->batch_rows, first_col = s.batch * p->batch_cols;
+    uintptr_t src = (uintptr_t)at(ctx, p->src.at) +
+                    (uintptr_t)strided_offset(s.batch, p->batch_rank, p->batch_dims, p->batch_src);
+    const char *weights = (const char *)at(ctx, p->weights) +
+                          strided_offset(s.batch, p->batch_rank, p->batch_dims, p->batch_weights);
+    const s32 *weight_sums = (const s32 *)weights + ceil_div(p->blocking.cols, VLEN) * VLEN * depth;
+    locate_pixels(&p->src, src, s.row, s.rows, g.addresses,
+                  p->padded || gathers ? g.corners : NULL);
+
+    uint32_t z = integer ? source_zero_point(o, ctx, row, p->shift) : 0, row_sums[MAX_BLOCK_ROWS];
+    int corrects = integer && p->corrects_rows;
+    if (corrects)
+        memset(row_sums, 0, sizeof row_sums);
+    g.padding = word_of(p->word, (int32_t)z);
+    if (p->padded && !gathers)
+        fill_words(at(ctx, p->padding), p->block_depth, g.padding);
+
+    int64_t tap = 0, word = 0, k = 0;
+    do {
+        struct tile t = {.offsets = g.offsets,
+                         .taps = min64(p->block_taps, p->taps - tap),
+                         .depth = min64(p->block_depth, p->depth - word),
+                         .step = 4};
+        int64_t taps = t.taps, words = t.depth;
+        int first = k == 0, last = k + taps * words == depth;
+        if (gathers)
+            read_columns(&g, &t, tap, word);
+        else if (p->padded)
+            read_through_table(&g, &t, tap, word);
+        else
+            read_in_place(&g, &t, tap, word);
+        if (corrects && o->weights_zero_point)
+            add_row_sums(&g, &t, row_sums);
+
+        float *span = at(ctx, p->sums);
+        int64_t unfinished = 0;
+        for (int64_t done = 0; done < s.cols; done += TILE_N) {
+            int64_t col = s.col + done;
+            struct block b = {span + done % SPAN,          SPAN, row, s.rows, first_col + col,
+                              min64(TILE_N, s.cols - done)};
+            _Alignas(vs32) int32_t term[TILE_N];
+            t.adds[0] = (struct rows){NULL, 0};
+            if (z && first && depth) {
+                source_term(term, z, weight_sums + col, b.cols);
+                t.adds[0].data = term;
+            }
+            t.weights = weights + 4 * (col * depth + k * ceil_div(b.cols, VLEN) * VLEN);
+            plan_prefetch(&g, &t, weights, col, k);
+            if (multiply_panel(multiply, &t, o, ctx, &b, first, last)) {
+                if (corrects)
+                    finish_zero_points(&g, &b, z, weight_sums + col, row_sums);
+                unfinished += b.cols;
+            }
+            if ((done + TILE_N) % SPAN && done + TILE_N < s.cols)
+                continue;
+            /* The unfinished panels are the span's last. */
+            if (unfinished)
+                output_block(o, ctx,
+                             &(struct block){b.data + b.cols - unfinished, SPAN, row, s.rows,
+                                             b.col + b.cols - unfinished, unfinished},
+                             integer);
+            unfinished = 0;
+            if (!(first && last))
+                span += s.rows * SPAN;
+        }
+        k += taps * words;
+        word += words;
+        if (word == p->depth) {
+            word = 0;
+            tap += taps;
+        }
+    } while (k < depth);
+}

@@ -1,0 +1,1 @@
+"""What to compute: descriptors, attributes and checked problems."""

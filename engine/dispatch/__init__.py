@@ -1,0 +1,1 @@
+"""Chooses an implementation for a problem."""

@@ -1,0 +1,1 @@
+"""Programs of jobs, the planners of copies and epilogues, and the instruction sets."""

@@ -1,0 +1,1 @@
+"""Runs programs: primitives, streams, plans and events."""

@@ -1,0 +1,1 @@
+"""Data types, layouts, `MemoryDesc`, `Memory` and DLPack."""

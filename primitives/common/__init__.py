@@ -1,0 +1,1 @@
+"""What several primitives share: windows, gradients, dense grids and the planning of products."""

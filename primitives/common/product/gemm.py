@@ -1,0 +1,100 @@
+"""Plans the product of an image's windows with packed weights."""
+
+from math import prod
+from typing import NamedTuple
+
+from primdnn.cdefs import lib
+from primdnn.engine.jobs.cpu import l2_bytes
+from primdnn.engine.jobs.program import Program, Ref
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import Dims, round_up
+from primdnn.primitives.common.product.blocking import (
+    CACHED_BYTES,
+    cut,
+    even_block,
+    longest_pass,
+    tile_cycles,
+)
+from primdnn.primitives.common.product.image import Image
+from primdnn.primitives.common.product.output import Struct, corrects_rows
+from primdnn.primitives.common.product.panels import Word
+
+
+class Batch(NamedTuple):
+    """Matrices that are multiplied alike. Each moves the result on by `rows` and `cols`."""
+
+    dims: Dims
+    src_strides: Dims
+    weights_strides: Dims
+    rows: int = 0
+    cols: int = 0
+
+
+def add_gemm(
+    program: Program,
+    src: Image,
+    weights: Ref,
+    cols: int,
+    batch: Batch,
+    output: Struct,
+    *,
+    word: Word,
+    shift: int,
+    gather: bool,
+) -> None:
+    """With `gather`, items copy their rows to a column buffer; else `src` must hold words."""
+    isa, rows, batches = program.isa, src.pixels, prod(batch.dims)
+    src = src.with_merged_taps(word)
+    taps, depth = src.taps, word.count(src.channels)
+    if taps * depth == 0:
+        taps = depth = 0
+    most = longest_pass(isa)
+    block_depth = even_block(depth, most, 16)
+    block_taps = even_block(taps, max(1, min(most // max(depth, 1), lib.MAX_BLOCK_TAPS)))
+    source_words = src.images * prod([w.input for w in src.windows]) * depth
+    in_registers = output["fusion"].get("kind") == lib.FUSION_REGISTERS
+    blocking = cut(
+        program,
+        rows,
+        cols,
+        taps * depth,
+        batches,
+        rows_fastest=taps * depth * cols > min(source_words, rows * taps * depth),
+        keep_wide=gather,
+        narrowest=64 if gather else 1 if in_registers else 4 * isa.vlen,
+    )
+    block_rows, padded = blocking.block_rows(isa), taps > 0 and src.is_padded
+    has_few_weights = 0 < 4 * taps * depth * cols <= l2_bytes() // 2
+    is_blocked = block_taps * block_depth < taps * depth
+    sums = block_rows * round_up(blocking.block_cols if is_blocked else 1, 4 * isa.vlen)
+    params = {
+        "src": src.struct(),
+        "weights": weights,
+        "word": word.code,
+        "shift": shift,
+        "padded": padded,
+        "prefetches_source": 4 * source_words > CACHED_BYTES and has_few_weights,
+        "corrects_rows": corrects_rows(output),
+        "taps": taps,
+        "depth": depth,
+        "block_taps": block_taps,
+        "block_depth": block_depth,
+        "blocking": blocking,
+        "batch_rank": len(batch.dims),
+        "batch_dims": batch.dims,
+        "batch_src": batch.src_strides,
+        "batch_weights": batch.weights_strides,
+        "batch_rows": batch.rows,
+        "batch_cols": batch.cols,
+        "sums": program.book("sums", sums, F32, per_thread=True),
+        "output": output,
+    }
+    if gather:
+        count = block_rows * (block_taps * block_depth + 32)
+        params["columns"] = program.book("columns", count, F32, per_thread=True)
+        params["table"] = program.book("row table", 8 * block_rows, per_thread=True)
+    elif padded:
+        params["padding"] = program.book("padding", block_depth, F32, per_thread=True)
+        params["table"] = program.book("row table", 8 * block_rows * block_taps, per_thread=True)
+    cycles = batches * tile_cycles(isa, rows, cols, depth, taps)
+    program.add_job(f"gemm_{word.suffix}", params, items=batches * blocking.items, cycles=cycles)
