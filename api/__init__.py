@@ -1,41 +1,28 @@
 """Deep-learning primitives for CPUs, modelled on oneDNN."""
 
 import _thread
-import ast as _ast
 import os as _os
-import sys as _sys
 import time as _time
+
+import lazy_loader as _lazy_loader
 
 from primdnn import _threadpoolctl
 
 __version__ = "0.1.0"
 
 
-def _read_homes() -> dict[str, str]:
-    """The module that defines each public name, as the stub beside this file declares."""
-    with open(_os.path.join(__path__[0], "__init__.pyi"), encoding="utf-8") as stub:
-        imports = [node for node in _ast.parse(stub.read()).body if type(node) is _ast.ImportFrom]
-    return {alias.name: str(node.module) for node in imports for alias in node.names}
-
-
-_HOMES = _read_homes()
-__all__ = sorted(_HOMES)
+# A name is imported on first use, so that a program pays only for the primitives that it runs.
+_load, _, __all__ = _lazy_loader.attach_stub(__name__, __file__)
 # The threads that are importing a name.
 _importers: list[int] = []
 
 
 def __getattr__(name: str) -> object:
-    """Imports a name on first use, so that a program pays only for the primitives that it runs."""
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    is_module = _HOMES[name] == __name__
-    home = f"{__name__}.{name}" if is_module else _HOMES[name]
     _importers.append(_thread.get_ident())
     try:
-        __import__(home)
+        value = globals()[name] = _load(name)
     finally:
         _importers.remove(_thread.get_ident())
-    value = globals()[name] = _sys.modules[home] if is_module else getattr(_sys.modules[home], name)
     return value
 
 

@@ -20,15 +20,19 @@ class Profile(list[StepTime]):
         return sum(step.time for step in self)
 
     def __str__(self) -> str:
+        from tabulate import tabulate  # Imported late, because it is slow to load.
+
         total = self.time
-        rows = [("step", "name", "implementation", "ms", "share")]
-        for index, (name, impl_name, time) in enumerate(self):
-            share = time / total if total else 0
-            rows.append((str(index), name, impl_name, f"{time * 1e3:.3f}", f"{share:.1%}"))
-        rows.append(("", "total", "", f"{total * 1e3:.3f}", ""))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join(
-            "  ".join(map("{:{}{}}".format, row, "><<>>", widths)).rstrip() for row in rows
+        rows = [
+            (str(index), name, impl_name, f"{time * 1e3:.3f}", f"{time / (total or 1):.1%}")
+            for index, (name, impl_name, time) in enumerate(self)
+        ]
+        return tabulate(
+            [*rows, ("", "total", "", f"{total * 1e3:.3f}", "")],
+            ("step", "name", "implementation", "ms", "share"),
+            tablefmt="plain",
+            colalign=("right", "left", "left", "right", "right"),
+            disable_numparse=True,
         )
 
     __repr__ = __str__

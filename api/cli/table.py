@@ -1,12 +1,13 @@
 """Aligned tables and the progress bar."""
 
-import sys
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from tabulate import tabulate
+from tqdm import tqdm
+
 _Item = TypeVar("_Item")
-_BAR_WIDTH = 30
+_ALIGNMENTS = {"<": "left", ">": "right"}
 _QUIET_SECONDS = 1.0
 
 
@@ -17,11 +18,13 @@ def printable(text: str) -> str:
 
 def format_table(rows: Sequence[Sequence[str]], align: str) -> str:
     """Rows as columns. `align` has a `<` or `>` for each; an empty column is left out."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    shown = [i for i in range(len(align)) if len(cells) == 1 or any(row[i] for row in cells[1:])]
-    widths = {i: max(len(row[i]) for row in cells) for i in shown}
-    lines = ("  ".join(f"{row[i]:{align[i]}{widths[i]}}" for i in shown) for row in cells)
-    return "\n".join(line.rstrip() for line in lines)
+    shown = [i for i in range(len(align)) if len(rows) == 1 or any(row[i] for row in rows[1:])]
+    return tabulate(
+        [[printable(row[i]) for i in shown] for row in rows],
+        tablefmt="plain",
+        colalign=[_ALIGNMENTS[align[i]] for i in shown],
+        disable_numparse=True,
+    )
 
 
 def milliseconds(seconds: float | None) -> str:
@@ -31,16 +34,6 @@ def milliseconds(seconds: float | None) -> str:
     return f"{seconds * 1e3:.4f}" if seconds < 1e-4 else f"{seconds * 1e3:.3f}"
 
 
-def progress(items: Sequence[_Item]) -> Iterator[_Item]:
-    """Yield the items, with a bar on a terminal's standard error once the run proves long."""
-    start, drawn = time.monotonic(), ""
-    try:
-        for done, item in enumerate(items):
-            if sys.stderr.isatty() and time.monotonic() - start > _QUIET_SECONDS:
-                bar = "#" * (_BAR_WIDTH * done // len(items))
-                drawn = f"[{bar:.<{_BAR_WIDTH}}] {done}/{len(items)}"
-                print(f"\r{drawn}", end="", file=sys.stderr, flush=True)
-            yield item
-    finally:
-        if drawn:
-            print("\r" + " " * len(drawn) + "\r", end="", file=sys.stderr, flush=True)
+def progress(items: Sequence[_Item]) -> Iterable[_Item]:
+    """The items, with a bar on a terminal's standard error once the run proves long."""
+    return tqdm(items, disable=None, leave=False, delay=_QUIET_SECONDS, unit="problem")

@@ -133,7 +133,7 @@ def test_a_long_run_on_a_terminal_shows_a_bar_and_clears_it(capsys, monkeypatch)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert list(table.progress("ab")) == ["a", "b"]
     err = capsys.readouterr().err
-    assert "#.." in err and "1/2" in err and err.endswith(" \r")
+    assert "0/2" in err and err.endswith(" \r")
 
 
 def test_a_problem_that_the_library_refuses_gets_its_file_and_line(run, tmp_path):
