@@ -63,7 +63,35 @@ def test_the_reference_has_every_public_name():
     assert names - words == set()
 
 
-def test_links():
-    for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def anchors(page):
+    """The anchors that GitHub gives a page's headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    for link in re.findall(r"\]\(([^):]+)\)", prose(page)):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield link
+
+
+def test_links_and_anchors():
+    assert ROOT / "docs/api.md" in PAGES
+    assert [(page.name, link) for page in PAGES for link in broken_links(page)] == []
+
+
+def test_a_broken_link_is_found(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("## A `title`?\n[a](#a-title) [b](page.md#a-title) [c](#absent) [d](gone.md)")
+    assert list(broken_links(page)) == ["#absent", "gone.md"]
+
+
+def test_the_readme_links_to_every_page():
+    linked = re.findall(r"\]\((docs/[^)#]+)", (ROOT / "README.md").read_text())
+    assert {ROOT / name for name in linked} >= set(ROOT.glob("docs/*.md"))
