@@ -48,9 +48,13 @@ class Timing:
     sample: Any = None
 
 
-def _environment(settings: Settings) -> dict[str, str]:
+def _environment(library: str, settings: Settings) -> dict[str, str]:
     environment = {**os.environ, "OMP_NUM_THREADS": str(settings.threads)}
-    environment["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's pool would spin beside the one under test
+    environment["PRIMDNN_NUM_THREADS"] = str(settings.threads)
+    if settings.isa:
+        environment["PRIMDNN_MAX_ISA"] = settings.isa
+    # NumPy's pool would spin beside another library's.
+    environment["OPENBLAS_NUM_THREADS"] = str(settings.threads if library == "numpy" else 1)
     if settings.isa in _ONEDNN_ISAS:
         environment["ONEDNN_MAX_CPU_ISA"] = _ONEDNN_ISAS[settings.isa]
     if settings.isa == "avx2":
@@ -68,7 +72,7 @@ class Worker:
             [sys.executable, "-m", "perf.worker", str(remote.fileno())],
             pass_fds=[remote.fileno()],
             cwd=Path(__file__).parents[1],
-            env=_environment(settings),
+            env=_environment(library, settings),
         )
         remote.close()
         self.version, self.missing = "", ""

@@ -66,7 +66,7 @@ def _row(problem: Problem, timings: dict[str, Timing]) -> dict[str, Any]:
         "repeats": problem.repeats,
         "impl": {name: timing.impl for name, timing in timings.items()},
         "seconds": {name: timing.seconds for name, timing in timings.items()},
-        "rate": problem.rate(ours.seconds) if ours.seconds else "",
+        "rate": problem.rate(ours.seconds) if ours.seconds and problem.kind != "call" else "",
         "ratio": fastest / ours.seconds if fastest and ours.seconds else None,
         "skipped": {name: timing.skipped for name, timing in timings.items() if timing.skipped},
         "wrong": {name: how for name, how in wrong.items() if how},

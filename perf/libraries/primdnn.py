@@ -9,6 +9,7 @@ from primdnn.cli.problem import Problem
 from primdnn.cli.runner import Run, describe
 
 from .. import models
+from ..calls import primdnn as calls
 from ..inputs import inputs
 from . import Loaded, Settings, UnsupportedError
 
@@ -45,6 +46,8 @@ class Library:
             case "roi_pooling" | "roi_align":
                 layer, feed = dnn.prepare(*describe(problem), stream=self.stream), inputs(problem)
                 return Loaded.returning(lambda: layer(**feed), layer.pd.impl_name)
+            case "call":
+                return calls.load(problem, self.stream)
             case "functional":
                 feed = inputs(problem)
                 x, w, b = feed["src"], feed["weights"], feed["bias"]

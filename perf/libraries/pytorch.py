@@ -9,6 +9,7 @@ import resnet50
 from primdnn.cli.problem import Problem
 
 from .. import models
+from ..calls import pytorch as calls
 from ..inputs import inputs
 from . import Loaded, Settings
 
@@ -37,7 +38,7 @@ def _resnet50() -> Any:
 
 
 class Library:
-    """Runs attention and ResNet-50, with no autograd."""
+    """Runs single calls, attention and ResNet-50, with no autograd."""
 
     def __init__(self, settings: Settings) -> None:
         self.version = torch.__version__
@@ -46,6 +47,8 @@ class Library:
 
     def load(self, problem: Problem) -> Loaded:
         """Wrap the inputs as tensors."""
+        if problem.kind == "call":
+            return calls.load(problem)
         tensors = [torch.from_numpy(array) for array in inputs(problem).values()]
         is_attention = problem.kind == "attention"
         function = functional.scaled_dot_product_attention if is_attention else _resnet50()

@@ -1,6 +1,6 @@
 """The workloads, by the name that `perf.compare` takes."""
 
-from . import convolution, frameworks, matmul, movement, rowwise
+from . import cliffs, convolution, frameworks, matmul, movement, rowwise
 from .suite import Suite
 
 SUITES: dict[str, Suite] = {
@@ -8,5 +8,6 @@ SUITES: dict[str, Suite] = {
     **matmul.SUITES,
     **movement.SUITES,
     **rowwise.SUITES,
+    **cliffs.SUITES,
     **frameworks.SUITES,
 }
