@@ -64,7 +64,7 @@ compare: build $(VENV)/.demo $(VENV)/.peers $(PRIMDNN_ONEDNN)/lib
 bench: build $(VENV)/.demo $(VENV)/.perf
 	$(BIN)/python -m pytest perf --benchmark-columns=min,median,rounds $(ARGS)
 
-# mypy reads the folders under the names that they install as, so nothing has to be built.
+# mypy and import-linter read the folders under the names that they install as, with nothing built.
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -72,6 +72,7 @@ lint: $(VENV)/.lint
 	rm -rf build/typing && mkdir -p build/typing/primdnn
 	ln -s $(abspath $(filter-out %/__pycache__,$(wildcard api/*)) engine primitives cdefs) \
 		build/typing/primdnn
+	PYTHONPATH=build/typing $(BIN)/lint-imports --no-cache --no-logo
 	MYPYPATH=build/typing:examples $(BIN)/mypy -p primdnn -p perf \
 		$(patsubst examples/%.py,-m %,$(wildcard examples/*.py))
 

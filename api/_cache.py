@@ -1,4 +1,4 @@
-"""What the functions of `primdnn.functional` share: an engine, its streams and the primitives."""
+"""The one cache of primitives, which serves `functional`, `quantized`, `reorder` and `Prepared`."""
 
 import os
 import threading
@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from primdnn.engine import parse
 from primdnn.engine.dispatch.engine import Engine
+from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
 from primdnn.engine.errors import invalid
-from primdnn.engine.runtime.primitive import Primitive
-from primdnn.engine.runtime.runner import MAX_RETAINED_SCRATCH
-from primdnn.engine.runtime.stream import Stream
-from primdnn.engine.tensor.memory import Array
+from primdnn.engine.runtime.executable import Executable
+from primdnn.engine.runtime.executor import Executor
+from primdnn.engine.runtime.runner import MAX_RETAINED_SCRATCH, Runner
 
 DEFAULT_LIMIT = 16 << 20
 # What a primitive's Python objects take for each of its arguments, rounded well up.
@@ -30,13 +30,6 @@ class CacheInfo(NamedTuple):
     scratch_nbytes: int
 
 
-class Entry(NamedTuple):
-    """A primitive, and what allocates each output that its caller does not pass."""
-
-    primitive: Primitive
-    outputs: list[tuple[str, Callable[[], Array]]]
-
-
 class Cache:
     """Primitives by key, the least recently used first. Safe on many threads."""
 
@@ -48,10 +41,10 @@ class Cache:
     def clear(self) -> None:
         """Forgets everything but the limit."""
         with self.lock:
-            self._entries: OrderedDict[Hashable, tuple[Entry, int]] = OrderedDict()
+            self._entries: OrderedDict[Hashable, tuple[Executable, int]] = OrderedDict()
             self._hits = self._misses = self._nbytes = 0
             self._engine: Engine | None = None
-            self._idle_streams: list[Stream] = []
+            self._idle_executors: list[Executor] = []
 
     @property
     def engine(self) -> Engine:
@@ -59,8 +52,8 @@ class Cache:
         engine = self._engine = self._engine or Engine()
         return engine
 
-    def get(self, key: Hashable) -> Entry | None:
-        """The entry, if it is here."""
+    def get(self, key: Hashable) -> Executable | None:
+        """The primitive, if it is here."""
         with self.lock:
             entry = self._entries.get(key)
             if entry is None:
@@ -70,32 +63,35 @@ class Cache:
             self._entries.move_to_end(key)
             return entry[0]
 
-    def put(self, key: Hashable, entry: Entry) -> None:
-        """Keeps an entry, unless it alone is over the limit."""
-        primitive = entry.primitive
-        programs = {operation.program for operation in primitive._operations}
-        nbytes = _BYTES_PER_ARGUMENT * len(primitive.pd.args) + sum(p.nbytes for p in programs)
+    def put(self, key: Hashable, pd: PrimitiveDesc) -> Executable:
+        """Makes the primitive, and keeps it unless it alone is over the limit."""
+        executable, selection = Executable(pd), pd.selection
+        programs = {selection.program, selection.in_place_program}
+        nbytes = _BYTES_PER_ARGUMENT * len(selection.args) + sum(p.nbytes for p in programs)
         with self.lock:
             if key not in self._entries and nbytes <= self.limit:
                 self.shrink_to(self.limit - nbytes)
-                self._entries[key] = entry, nbytes
+                self._entries[key] = executable, nbytes
                 self._nbytes += nbytes
+        return executable
 
     def shrink_to(self, nbytes: int) -> None:
         """Evicts until this many bytes are left. The caller holds the lock."""
         while self._nbytes > nbytes:
             self._nbytes -= self._entries.popitem(last=False)[1][1]
 
-    def execute(self, primitive: Primitive, args: dict[str, Any]) -> None:
-        """Runs on a stream that nobody else is using, so that callers do not take turns."""
-        idle = self._idle_streams
+    def execute(
+        self, execute: Callable[[Executor, dict[str, Any]], object], args: dict[str, Any]
+    ) -> None:
+        """Runs on an executor that nobody else is using, so that callers do not take turns."""
+        idle = self._idle_executors
         try:
-            stream = idle.pop()
+            executor = idle.pop()
         except IndexError:
-            stream = Stream(self.engine)
-        primitive.execute(stream, **args)
-        if not idle or stream.scratch_size + self._scratch() <= MAX_RETAINED_SCRATCH:
-            idle.append(stream)
+            executor = Executor(Runner(self.engine.threads, flush_denormals=False))
+        execute(executor, args)
+        if not idle or executor.runner.arena_bytes + self._scratch() <= MAX_RETAINED_SCRATCH:
+            idle.append(executor)
 
     def info(self) -> CacheInfo:
         """A snapshot."""
@@ -104,7 +100,7 @@ class Cache:
             return CacheInfo(*counts, self._nbytes, self.limit, self._scratch())
 
     def _scratch(self) -> int:
-        return sum(stream.scratch_size for stream in self._idle_streams.copy())
+        return sum(executor.runner.arena_bytes for executor in self._idle_executors.copy())
 
 
 CACHE = Cache()
@@ -121,17 +117,17 @@ os.register_at_fork(after_in_child=_reset_in_child)
 
 
 def cache_info() -> CacheInfo:
-    """The hits, misses and size of the cache behind `primdnn.functional`."""
+    """The hits, misses and size of the cache of primitives."""
     return CACHE.info()
 
 
 def cache_clear() -> None:
-    """Frees the primitives and scratch that `primdnn.functional` keeps, and resets the counts."""
+    """Frees the cached primitives and their scratch, and resets the counts."""
     CACHE.clear()
 
 
 def set_cache_limit(nbytes: int) -> None:
-    """Bounds the cache behind `primdnn.functional`, 16 MiB at first. 0 turns it off."""
+    """Bounds the cache of primitives, 16 MiB at first. 0 turns it off."""
     limit = parse.integer("nbytes", nbytes)
     if limit < 0:
         raise invalid("nbytes", nbytes, "it must not be negative")

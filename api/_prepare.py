@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from primdnn._cache import CACHE
 from primdnn._reorder import reorder
 from primdnn.engine import parse, pickles
 from primdnn.engine.describe.attr import Attr
@@ -14,15 +15,12 @@ from primdnn.engine.dispatch.engine import Engine
 from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
 from primdnn.engine.errors import InvalidArgumentsError, shown
 from primdnn.engine.jobs.packing import format_of
-from primdnn.engine.runtime.binding import as_values, described
-from primdnn.engine.runtime.primitive import Primitive
+from primdnn.engine.runtime.binding import as_quantization, described
+from primdnn.engine.runtime.executable import Executable
 from primdnn.engine.runtime.stream import Stream
 from primdnn.engine.tensor.layout import may_repeat
 from primdnn.engine.tensor.memory import Array, Memory, allocate, with_whole_strides
 from primdnn.engine.tensor.memory_desc import MemoryDesc, axis_order, dense
-
-# How many combinations of its callers' layouts a layer keeps a primitive for.
-MAX_VARIANTS = 8
 
 
 class Prepared:
@@ -31,29 +29,28 @@ class Prepared:
     def __init__(self, pd: PrimitiveDesc, stream: Stream, constants: dict[str, Any]) -> None:
         self._pd = pd
         self._stream = stream
-        self._primitive = Primitive(pd)
-        self._variants: dict[tuple[tuple[str, MemoryDesc], ...], Primitive] = {}
-        choice = pd._choice()
-        self._args = choice.args
-        self._problem = choice.candidate.impl.problem
+        self._executable = Executable(pd)
+        selection = pd.selection
+        self._args = selection.args
+        self._problem = selection.problem
         self._constants: dict[str, Memory] = {}
         # Copies of the constants that cannot be read back from their packed form.
         self._originals: dict[str, Array] = {}
 
-        stream._drain()  # queued work may still be writing the constants
+        stream.executor.drain()  # queued work may still be writing the constants
         now = Stream(pd.engine, threads=stream.threads)
         for name, value in constants.items():
             if name not in pd.args or name in (*self._problem.outputs, "scratchpad"):
                 inputs = ", ".join(n for n in self._problem.args if n not in self._problem.outputs)
                 raise InvalidArgumentsError(f"{shown(name)} is not one of the inputs: {inputs}")
-            self._constants[name] = self._hold(now, name, value, choice.candidate.inner[name])
+            self._constants[name] = self._hold(now, name, value, selection.kernel_layouts[name])
         self._fixed_layouts = {
             name: memory.desc
             for name, memory in self._constants.items()
-            if name not in self._problem.value_axes and memory.desc != pd.args[name]
+            if name not in self._problem.quantization and memory.desc != pd.args[name]
         }
         if self._fixed_layouts:
-            self._primitive = self._variant({})
+            self._executable = self._variant({})
 
     @property
     def pd(self) -> PrimitiveDesc:
@@ -67,7 +64,7 @@ class Prepared:
         for name, value in args.items():
             if name in self._constants:
                 raise InvalidArgumentsError(f"{name} is a constant of this layer; prepare another")
-            if name in problem.args and name not in problem.value_axes and value is not None:
+            if name in problem.args and name not in problem.quantization and value is not None:
                 args[name], desc = self._tensor(name, value)
                 if desc != expected[name]:
                     layouts[name] = desc
@@ -81,13 +78,13 @@ class Prepared:
                 args[name] = Memory(desc, buffer=allocate(desc.nbytes))
         result = args[problem.result]
         array: Array = result.numpy() if isinstance(result, Memory) else result
-        primitive = self._variant(layouts) if layouts else self._primitive
+        executable = self._variant(layouts) if layouts else self._executable
         if "scratchpad" in expected:
             # Conversions may need more than `pd.scratchpad_size` promised would do.
-            nbytes = primitive.pd.scratchpad_size
+            nbytes = executable.selection.scratch_bytes
             if "scratchpad" not in args or nbytes > self._pd.scratchpad_size:
                 args["scratchpad"] = allocate(nbytes)
-        event = primitive.execute(self._stream, **args, **self._constants)
+        event = executable.execute(self._stream.executor, args | self._constants)
         if not self._stream.recording:
             event.wait()
         return array
@@ -104,7 +101,7 @@ class Prepared:
             "Prepared",
             pd=PrimitiveDesc(pd.engine, replace(pd.desc, **unpacked), pd.attr),
             threads=stream.threads if stream.threads < pd.engine.threads else None,
-            flush_denormals=bool(stream._runner._native.flush_denormals),
+            flush_denormals=stream.executor.runner.flush_denormals,
             constants={
                 name: Memory.from_array(a) for name, a in self._unpacked_constants().items()
             },
@@ -146,8 +143,8 @@ class Prepared:
 
     def _hold(self, stream: Stream, name: str, value: Any, inner: MemoryDesc) -> Memory:
         """The layer's own copy of a constant, in the layout that its kernel reads."""
-        if name in self._problem.value_axes:
-            checked = as_values(name, inner, value, deferred=False)
+        if name in self._problem.quantization:
+            checked = as_quantization(name, inner, value, deferred=False)
             return Memory.from_array(checked.numpy().flatten())
         given = Memory.from_array(self._tensor(name, value)[0])
         if given.desc.packing:
@@ -162,18 +159,16 @@ class Prepared:
             self._originals[name] = self._plain_copy(given)
         return held
 
-    def _variant(self, layouts: dict[str, MemoryDesc]) -> Primitive:
-        key = tuple(layouts.items())
-        primitive = self._variants.get(key)
-        if primitive is None:
-            for name in self._problem.outputs:
-                if name in layouts:
-                    check_writable(name, layouts[name])
-            primitive = Primitive(self._pd._with_layouts(self._fixed_layouts | layouts))
-            if len(self._variants) >= MAX_VARIANTS:
-                self._variants = {}
-            self._variants[key] = primitive
-        return primitive
+    def _variant(self, layouts: dict[str, MemoryDesc]) -> Executable:
+        """The layer's implementation, behind copies to and from these layouts."""
+        pd, layouts = self._pd, self._fixed_layouts | layouts
+        key = (pd, *layouts.items())
+        if executable := CACHE.get(key):
+            return executable
+        for name in self._problem.outputs:
+            if name in layouts:
+                check_writable(name, layouts[name])
+        return CACHE.put(key, pd.with_selection(pd.selection.with_layouts(layouts)))
 
 
 @pickles.restores("Prepared")

@@ -24,9 +24,8 @@ def tune(engine: Engine, desc: Descriptor, attr: Attr | None = None) -> Primitiv
     reference is returned only if nothing else accepts.
     """
     default = PrimitiveDesc(engine, desc, attr)
-    default._choice()
-    rivals = [pd for pd in default.implementations() if pd.impl_name != "ref:any"]
-    if len(rivals) < 2:
+    rivals = [p for p in default.implementations() if not p.selection.implementation.is_reference]
+    if default.selection.implementation.is_reference or len(rivals) < 2:
         return default
     stream = Stream(engine)
     trials = [(Primitive(pd), _arguments(pd)) for pd in rivals]

@@ -11,7 +11,7 @@ from primdnn.engine.describe.attr import PostOp
 from primdnn.engine.describe.eltwise import resolve_eltwise
 from primdnn.engine.dispatch import tracing
 from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
-from primdnn.engine.dispatch.tracing import OnRun
+from primdnn.engine.dispatch.tracing import OnRun, Refusals
 from primdnn.engine.enums import Status
 from primdnn.engine.tensor.layout import Dims, format_tag, parse_tag
 from primdnn.engine.tensor.memory_desc import MemoryDesc, axis_order, dense
@@ -37,17 +37,19 @@ class Printer:
     def __init__(self, level: int) -> None:
         self.level = level
 
-    def initialised(self, pd: PrimitiveDesc, seconds: float) -> None:
+    def initialised(
+        self, pd: PrimitiveDesc, seconds: float, cause: str, refusals: Refusals
+    ) -> None:
         """Prints the refusals, and then the creation if there was one."""
         if self.level < 2:
             return
         head = f"{_kind(pd)},"
-        for name, reason in pd._survey()[1]:
-            _print(f"create:dispatch,{head}cpu,{pd._label(name)},{_one_field(reason)}")
+        for name, reason in refusals():
+            _print(f"create:dispatch,{head}cpu,{name},{_one_field(reason)}")
         if pd.init() is Status.SUCCESS:
             _print(f"create:cache_miss,{_description(pd)},{seconds * 1e3:g}")
         else:
-            _print(f"create:check,{head}{pd.init()}: {_one_field(pd._decided().cause)}")
+            _print(f"create:check,{head}{pd.init()}: {_one_field(cause)}")
 
     def on_run(self, pd: PrimitiveDesc) -> OnRun:
         """The line is put together once, so that printing it costs little."""

@@ -17,7 +17,6 @@ from primdnn.engine.errors import invalid
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
 Parser = Callable[[str, Any], T]
-_INT = frozenset([int])
 
 
 def integer(name: str, value: Any) -> int:
@@ -76,15 +75,13 @@ def tuple_of(parse: Parser[T]) -> Parser[tuple[T, ...]]:
 
 def integers(name: str, value: Any) -> tuple[int, ...]:
     """A sequence of integers."""
-    if type(value) is tuple and _INT.issuperset(map(type, value)):
+    if type(value) is tuple and set(map(type, value)) == {int}:
         return value
     return tuple_of(integer)(name, value)
 
 
 def integer_or_integers(name: str, value: Any) -> int | tuple[int, ...]:
     """One integer for every axis, or one each."""
-    if type(value) is int:
-        return value
     return integers(name, value) if is_sequence(value) else integer(name, value)
 
 

@@ -17,8 +17,8 @@ def main() -> None:
     engine = dnn.Engine(threads=THREADS)
     for problem in SUITES["resnet50"].problems:
         pd = dnn.PrimitiveDesc(engine, *describe(problem))
-        jobs = pd._choice().programs.usual.job_items
-        print(f"{label(problem):26}", ", ".join(f"{kernel} {items}" for kernel, items in jobs))
+        jobs = pd.selection.program.jobs
+        print(f"{label(problem):26}", ", ".join(f"{job.name} {job.items}" for job in jobs))
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def run(pd, inputs, *, at_end=True, threads=None, skew=0, in_place=()):
     `in_place` maps an output to the input whose memory it takes.
     """
     stream = dnn.Stream(pd.engine, threads=threads)
-    outputs = pd._choice().candidate.impl.problem.outputs
+    outputs = pd.selection.problem.outputs
     assert set(inputs) <= set(pd.args), f"unused: {set(inputs) - set(pd.args)}"
     args = {name: guarded_memory(desc, at_end, skew) for name, desc in pd.args.items()}
     for name, memory in args.items():

@@ -28,7 +28,7 @@ class Product:
         desc = dnn.MatmulDesc(src=md(self.a), weights=md(self.b), dst=md(self.a))
         self.primitive = primitive(desc, threads=threads)
         self.engine = self.primitive.pd.engine
-        assert self.primitive.pd._choice().programs.usual.job_items[-1][1] >= 2 * threads
+        assert self.primitive.pd.selection.program.jobs[-1].items >= 2 * threads
         self.expected = np.einsum("ij,jk", self.a, self.b)
 
     def start(self, stream, factor=1):

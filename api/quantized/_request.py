@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from primdnn._cache import CACHE, Entry
+from primdnn._cache import CACHE
 from primdnn.engine import parse
 from primdnn.engine.describe.attr import Attr, PostOp
 from primdnn.engine.describe.descriptor import Descriptor
 from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
 from primdnn.engine.errors import InvalidArgumentsError, invalid
-from primdnn.engine.runtime.primitive import Primitive
 from primdnn.engine.runtime.stream import Stream
 from primdnn.engine.tensor.data_type import DataType
 from primdnn.engine.tensor.layout import Dims
@@ -76,14 +75,11 @@ class Request:
         src = with_whole_strides(src)
         engine = CACHE.engine if self.stream is None else self.stream.engine
         desc = describe(src=MemoryDesc.from_array(src), dst=MemoryDesc.from_array(dst))
-        entry = CACHE.get((engine, desc, attr))
-        if entry is None:
-            entry = Entry(Primitive(PrimitiveDesc(engine, desc, attr)), [])
-            CACHE.put((engine, desc, attr), entry)
-        primitive = entry.primitive
+        key = (engine, desc, attr)
+        executable = CACHE.get(key) or CACHE.put(key, PrimitiveDesc(engine, desc, attr))
         args = {"src": src, "dst": dst, **scales}
         if self.stream is None:
-            CACHE.execute(primitive, args)
+            CACHE.execute(executable.execute, args)
         else:
-            primitive.execute(self.stream, **args).wait()
+            executable.execute(self.stream.executor, args).wait()
         return dst

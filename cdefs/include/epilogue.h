@@ -4,8 +4,6 @@
 #pragma once
 #include "eltwise.h"
 
-enum { MAX_POST_OPS = 32, MAX_STAGES = 40, MAX_OPERANDS = 108 };
-
 enum binary_algorithm {
     BINARY_ADD,
     BINARY_SUB,
@@ -48,8 +46,8 @@ struct stage {
 struct epilogue {
     int row_rank, stage_count;
     int64_t row_dims[MAX_DIMS];
-    struct stage stages[MAX_STAGES];
-    struct operand operands[MAX_OPERANDS];
+    const struct stage *stages;
+    const struct operand *operands;
 };
 
 /* Sends operand `source` through the epilogue, a block of rows and columns to an item. */

@@ -11,7 +11,6 @@ struct gemm_params {
     struct ref weights;
     enum word word;
     int shift, padded, prefetches_source;
-    int corrects_rows; /* the weights have a zero point, or the source has one per row */
     int64_t taps, depth, block_taps, block_depth;
     struct blocking blocking;
 

@@ -38,6 +38,7 @@ struct fusion {
 struct output {
     struct fusion fusion;
     int src_zero_point, weights_zero_point;
+    int corrects_rows; /* the weights have a zero point, or the source has one per row */
     struct epilogue epilogue;
 };
 

@@ -43,19 +43,24 @@ struct program {
     int64_t shared_bytes, local_bytes;
 };
 
-/* One execution. A zero in SLOT_SHARED stands for the arena. Its scratch serves `threads`. */
+/* `offset` bytes after one of the addresses that a run brings. */
+struct relocation {
+    int64_t base, offset;
+};
+
+/* One execution. Its scratch serves `threads`, and is the arena if SLOT_SHARED comes to zero. */
 struct step {
     const struct program *program;
-    const uintptr_t *slots;
+    const struct relocation *slots;
     int threads;
 };
 
-/* What a stream brings to a run. The run fills in `fault` and `faulty_step`. */
+/* What a stream brings to a run. The run fills in `fault`, and where it came from. */
 struct runner {
     uintptr_t arena;
     int threads, flush_denormals;
     struct fault fault;
-    int64_t faulty_step;
+    int64_t faulty_step, faulty_job;
 };
 
 /* A cap on the threads of every run in the process; 0 is none. */
@@ -65,7 +70,7 @@ int primdnn_thread_limit(void);
 enum { MAX_SLOTS = 4096 };
 
 /* Both return nonzero after a fault. `seconds` is null, or gets each step's time. */
-int primdnn_run(struct runner *runner, const struct program *program, const uintptr_t *slots,
+int primdnn_run(struct runner *runner, const struct program *program, const uintptr_t *addresses,
                 int threads);
 int primdnn_run_steps(struct runner *runner, const struct step *steps, int64_t count,
-                      double *seconds);
+                      const uintptr_t *bases, double *seconds);

@@ -32,11 +32,10 @@ static void run_item(void *arg, int thread, int64_t item)
     task->job->run(task->job->params, &ctx, item);
 }
 
-static void run_step(struct runner *runner, const struct step *step, uint64_t float_mode)
+/* Writes where the scratch is into `slots`. */
+static void run_program(struct runner *runner, const struct program *program, uintptr_t *slots,
+                        int most_threads, uint64_t float_mode)
 {
-    const struct program *program = step->program;
-    uintptr_t slots[program->slot_count];
-    memcpy(slots, step->slots, sizeof slots);
     uintptr_t scratch = slots[SLOT_SHARED] ? slots[SLOT_SHARED] : runner->arena;
     slots[SLOT_SHARED] = (scratch + 63) & ~(uintptr_t)63;
 
@@ -45,7 +44,7 @@ static void run_step(struct runner *runner, const struct step *step, uint64_t fl
                          &runner->fault},
         .local_bytes = program->local_bytes,
     };
-    int most = step->threads < runner->threads ? step->threads : runner->threads;
+    int most = most_threads < runner->threads ? most_threads : runner->threads;
     int limit = primdnn_thread_limit();
     if (limit && limit < most)
         most = limit;
@@ -53,18 +52,28 @@ static void run_step(struct runner *runner, const struct step *step, uint64_t fl
         task.job = &program->jobs[i];
         int threads = task.job->threads < most ? task.job->threads : most;
         pool_run(run_item, &task, task.job->items, threads, float_mode);
+        runner->faulty_job = i;
     }
 }
 
+static void run_step(struct runner *runner, const struct step *step, const uintptr_t *bases,
+                     uint64_t float_mode)
+{
+    uintptr_t slots[step->program->slot_count];
+    for (int i = 0; i < step->program->slot_count; i++)
+        slots[i] = bases[step->slots[i].base] + (uintptr_t)step->slots[i].offset;
+    run_program(runner, step->program, slots, step->threads, float_mode);
+}
+
 int primdnn_run_steps(struct runner *runner, const struct step *steps, int64_t count,
-                      double *seconds)
+                      const uintptr_t *bases, double *seconds)
 {
     uint64_t float_mode = float_mode_for(runner->flush_denormals);
     uint64_t callers_mode = swap_float_mode(float_mode);
     runner->fault.code = 0;
     for (int64_t i = 0; i < count && !runner->fault.code; i++) {
         double start = seconds ? monotonic_seconds() : 0;
-        run_step(runner, &steps[i], float_mode);
+        run_step(runner, &steps[i], bases, float_mode);
         runner->faulty_step = i;
         if (seconds)
             seconds[i] = monotonic_seconds() - start;
@@ -73,8 +82,15 @@ int primdnn_run_steps(struct runner *runner, const struct step *steps, int64_t c
     return runner->fault.code != 0;
 }
 
-int primdnn_run(struct runner *runner, const struct program *program, const uintptr_t *slots,
+int primdnn_run(struct runner *runner, const struct program *program, const uintptr_t *addresses,
                 int threads)
 {
-    return primdnn_run_steps(runner, &(struct step){program, slots, threads}, 1, NULL);
+    uintptr_t slots[program->slot_count];
+    memcpy(slots, addresses, sizeof slots);
+    uint64_t float_mode = float_mode_for(runner->flush_denormals);
+    uint64_t callers_mode = swap_float_mode(float_mode);
+    runner->fault.code = 0;
+    run_program(runner, program, slots, threads, float_mode);
+    swap_float_mode(callers_mode);
+    return runner->fault.code != 0;
 }

@@ -115,11 +115,6 @@ class AxesByArgument(Mapping[str, tuple[int, ...]]):
 _NOTHING = AxesByArgument("", {})
 
 
-def _parse_axes(name: str, axes: Any) -> AxesByArgument:
-    is_empty = axes is _NOTHING or (type(axes) is dict and not axes)
-    return _NOTHING if is_empty else AxesByArgument(name, axes)
-
-
 @pickles.restores("Attr")
 @dataclass(frozen=True, kw_only=True)
 class Attr:
@@ -146,8 +141,8 @@ class Attr:
 
 _ATTR_PARSERS: dict[str, parse.Parser[Any]] = {
     "post_ops": parse.tuple_of(parse.instance_of(PostOp)),
-    "scales": _parse_axes,
-    "zero_points": _parse_axes,
+    "scales": AxesByArgument,
+    "zero_points": AxesByArgument,
     "scratchpad": parse.one_of(("library", "user")),
 }
 NO_ATTR = Attr()

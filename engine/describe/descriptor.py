@@ -6,10 +6,8 @@ from typing import Any, ClassVar
 
 from primdnn.engine import parse, pickles
 from primdnn.engine.describe.attr import Attr
-from primdnn.engine.describe.problem import Problem, check_size
-from primdnn.engine.dispatch.implementation import Implementation
+from primdnn.engine.describe.problem import Problem
 from primdnn.engine.enums import PropKind
-from primdnn.engine.tensor.memory import MAX_BYTES
 from primdnn.engine.tensor.memory_desc import MemoryDesc
 
 parse_tensor = parse.instance_of(MemoryDesc)
@@ -28,8 +26,8 @@ class Descriptor:
     kind: ClassVar[str]
     # How each field other than `dst` is put into canonical form.
     parsers: ClassVar[Mapping[str, parse.Parser[Any]]]
-    # In order of preference where costs tie, with the reference last.
-    implementations: ClassVar[tuple[type[Implementation[Any]], ...]]
+    # Its `Implementation` classes, in order of preference where costs tie.
+    implementations: ClassVar[tuple[Any, ...]]
 
     dst: MemoryDesc | None = None
 
@@ -46,20 +44,10 @@ class Descriptor:
         for name, parser in self.parsers.items():
             given[name] = parser(name, given[name])
 
-    def _check_sizes(self) -> None:
-        """Refuses an axis so long that `problem` could not even do arithmetic on it."""
-        for name, value in vars(self).items():
-            if type(value) is MemoryDesc:
-                _check_axes(name, value)
-            elif type(value) is tuple and value and type(value[0]) is MemoryDesc:
-                for desc in value:
-                    _check_axes(name, desc)
+    def rivals(self) -> tuple[Any, ...]:
+        """The implementations to choose from."""
+        return self.implementations
 
     def problem(self, attr: Attr, hint: Problem | None) -> Problem:
         """Checks the problem as a whole. `hint` is the forward problem of a backward one."""
         raise NotImplementedError
-
-
-def _check_axes(name: str, desc: MemoryDesc) -> None:
-    if sum(desc.dims) > MAX_BYTES:
-        check_size(name, desc)

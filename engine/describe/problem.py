@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Mapping
 from math import prod
-from typing import Any
+from typing import NamedTuple
 
-from primdnn.cdefs import lib
 from primdnn.engine import parse
 from primdnn.engine.describe.attr import Attr
 from primdnn.engine.describe.eltwise import resolve_eltwise
@@ -14,7 +13,15 @@ from primdnn.engine.tensor.layout import Dims, may_repeat
 from primdnn.engine.tensor.memory import MAX_BYTES
 from primdnn.engine.tensor.memory_desc import MemoryDesc, dense, undecided
 
-MAX_POST_OPS: int = lib.MAX_POST_OPS
+MAX_POST_OPS = 32
+
+
+class QuantizationArg(NamedTuple):
+    """An argument that holds the scales or the zero points of `tensor`, which vary along `axes`."""
+
+    tensor: str
+    kind: str  # "scale" or "zero_point"
+    axes: Dims
 
 
 class Problem:
@@ -31,8 +38,6 @@ class Problem:
 
     # Whether an output that is in place may differ from its input in dims and layout.
     reshapes = False
-    # Those to try in place of the descriptor's, for a problem that is made of others.
-    implementations: tuple[type[Any], ...] = ()
 
     def __init__(
         self,
@@ -50,11 +55,10 @@ class Problem:
         self.in_place = frozenset(in_place)
         self.args = {name: d for name, d in {**inputs, **outputs}.items() if d is not None}
         self.has_sum = False
-        # The operands of binary post-ops, and the scales and zero points with their axes.
+        # The operands of binary post-ops.
         self.operands: list[str] = []
-        self.value_axes: dict[str, Dims] = {}
-        # Rival implementations mostly ask for the same few.
-        self.dense_layouts: dict[tuple[Any, ...], MemoryDesc] = {}
+        # The scales and zero points, under their own names, such as "src_scale".
+        self.quantization: dict[str, QuantizationArg] = {}
         # Whether there is nothing to write.
         self.is_empty = all(0 in self.args[name].dims for name in self.outputs)
 
@@ -65,6 +69,11 @@ class Problem:
             check_writable(name, self.args[name])
         if attr.scales or attr.zero_points:
             self._add_quantization({*quantized, *self.operands})
+
+    @property
+    def has_varying_quantization(self) -> bool:
+        """Whether any scale or zero point is more than one number for its whole tensor."""
+        return any(arg.axes for arg in self.quantization.values())
 
     def _add_post_ops(self, allowed: bool) -> None:
         post_ops = self.attr.post_ops
@@ -99,7 +108,7 @@ class Problem:
                 if name not in allowed:
                     raise UnimplementedError(f"this problem takes no {field} for {name}")
                 self.args[f"{name}_{suffix}"] = dense((prod(dims[a] for a in axes),), dtype)
-                self.value_axes[f"{name}_{suffix}"] = axes
+                self.quantization[f"{name}_{suffix}"] = QuantizationArg(name, suffix, axes)
 
 
 def output_desc(name: str, given: MemoryDesc | None, dims: Dims, dtype: DataType) -> MemoryDesc:

@@ -1,102 +1,83 @@
 """Gives every implementation every layout, by wrapping it in copies through scratch."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from primdnn.cdefs import lib
-from primdnn.engine.dispatch.implementation import Implementation, Layouts
+from primdnn.engine.dispatch.implementation import Config, Implementation, Layouts
 from primdnn.engine.errors import UnimplementedError
 from primdnn.engine.jobs.copy import add_copy, copy_cycles
-from primdnn.engine.jobs.program import Program, Ref, Tensor
+from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.tensor.memory_desc import MemoryDesc, axis_order, dense
 
 
-class Programs(NamedTuple):
-    """The program, and the one for an output that is an input where that differs."""
-
-    usual: Program
-    in_place: Program | None
-
-
-class Candidate:
+class Candidate(NamedTuple):
     """An implementation that accepts a problem, with the layouts on both sides of the adapter.
 
     `args` are the caller's, with `any` resolved. `inner` are those that the implementation sees.
-    Raises `UnimplementedError` with the reason if it declines.
     """
 
-    def __init__(self, impl: Implementation[Any]) -> None:
-        self.impl = impl
-        problem = impl.problem
-        wanted = impl.accept()
-        self.inner: Layouts = {}
-        self.args: Layouts = {}
+    implementation: Implementation[Any, Any]
+    config: Config
+    inner: Layouts
+    args: Layouts
+
+    @classmethod
+    def of(cls, implementation: Implementation[Any, Any]) -> "Candidate":
+        """Raises `UnimplementedError` with the reason if the implementation declines."""
+        problem, config = implementation.problem, implementation.accept()
+        inner: dict[str, MemoryDesc] = {}
+        args = {}
         for name, given in problem.args.items():
-            if name in problem.operands and impl.name != "ref":
-                inner = operand_layout(given, self.inner[problem.result])
+            if name in problem.operands and not implementation.is_reference:
+                wanted = operand_layout(given, inner[problem.result])
+            elif name in config.layouts:
+                wanted = config.layouts[name]
             else:
-                inner = wanted.get(name) or (given if given.strides == (1,) else impl.dense(name))
-            if given.packing and given != inner and name not in problem.outputs:
+                wanted = given if given.strides == (1,) else implementation.dense(name)
+            if given.packing and given != wanted and name not in problem.outputs:
                 raise UnimplementedError(f"cannot read the packed layout of {name}")
             if given.packing and name == problem.result and problem.has_sum:
                 raise UnimplementedError(f"cannot add to the packed layout of {name}")
-            self.inner[name] = inner
-            self.args[name] = _resolved(given, inner) if given.is_any else given
+            inner[name] = wanted
+            args[name] = _resolved(given, wanted) if given.is_any else given
+        return cls(implementation, config, inner, args)
 
-    def converted(self, args: Mapping[str, MemoryDesc]) -> list[str]:
-        """The arguments that are copied on each run."""
-        return [name for name, d in self.inner.items() if args[name] is not d and args[name] != d]
+    def converted(self, args: Layouts) -> list[str]:
+        """Which of these arguments are copied on each run."""
+        return [name for name, desc in self.inner.items() if args[name] != desc]
 
     def cycles(self) -> float:
-        """The rough time of a run, conversions included."""
-        if self.impl.problem.is_empty:
+        """The rough time of a run on one thread, conversions included."""
+        if self.implementation.problem.is_empty:
             return 0
         copies = (copy_cycles(self.args[n], self.inner[n]) for n in self.converted(self.args))
-        return self.impl.cycles() + sum(copies)
+        return self.implementation.cycles(self.config) + sum(copies)
 
-    def build(self, args: Mapping[str, MemoryDesc], threads: int) -> Programs:
-        """Plans a run on arguments with these layouts."""
-        usual = self._build(args, threads, in_place=False)
-        assert usual is not None
-        return Programs(
-            usual, self._build(args, threads, in_place=True) if self._may_differ() else None
-        )
+    @property
+    def plans_in_place(self) -> bool:
+        """Whether an output that is one of the inputs needs a program of its own."""
+        overrides = type(self.implementation).plan_in_place is not Implementation.plan_in_place
+        return overrides and bool(self.implementation.problem.in_place)
 
-    def _may_differ(self) -> bool:
-        overrides = type(self.impl).plan_in_place is not Implementation.plan_in_place
-        return overrides and bool(self.impl.problem.in_place)
-
-    def _build(
-        self, args: Mapping[str, MemoryDesc], threads: int, *, in_place: bool
-    ) -> Program | None:
-        problem = self.impl.problem
-        outer = {
-            name: Tensor(Ref(slot), args[name])
-            for slot, name in enumerate(self.inner, lib.SLOT_FIRST_ARGUMENT)
-        }
-        if lib.SLOT_FIRST_ARGUMENT + len(outer) > lib.MAX_SLOTS:
-            raise UnimplementedError(f"needs fewer than {lib.MAX_SLOTS} arguments")
-        program = Program(self.impl.isa, outer, threads)
-        if not problem.is_empty:
-            converted = self.converted(args)
-            for name, inner in self.inner.items():
-                if args[name] is inner:
-                    continue
-                if name not in converted:
-                    program.tensors[name] = Tensor(outer[name].at, inner)
-                    continue
-                program.tensors[name] = program.book_tensor(name, inner)
-                if name not in problem.outputs or (name == problem.result and problem.has_sum):
-                    add_copy(program, outer[name], program.tensors[name])
-            if not in_place:
-                self.impl.plan(program)
-            elif not self.impl.plan_in_place(program):
-                return None
-            for name in converted:
-                if name in problem.outputs:
-                    add_copy(program, program.tensors[name], outer[name])
-        program.seal()
-        return program
+    def plan(self, program: Program, *, in_place: bool = False) -> None:
+        """Adds the jobs, between the copies that the layouts of `program.tensors` call for."""
+        implementation, outer = self.implementation, program.tensors
+        problem = implementation.problem
+        if problem.is_empty:
+            return
+        tensors, results = {}, []
+        for name, desc in self.inner.items():
+            if outer[name].desc == desc:
+                tensors[name] = Tensor(outer[name].at, desc)
+                continue
+            tensors[name] = program.book_tensor(name, desc)
+            if name not in problem.outputs or (name == problem.result and problem.has_sum):
+                add_copy(program, outer[name], tensors[name])
+            if name in problem.outputs:
+                results.append(name)
+        plan = implementation.plan_in_place if in_place else implementation.plan
+        plan(self.config, program.with_tensors(tensors))
+        for name in results:
+            add_copy(program, tensors[name], outer[name])
 
 
 def _resolved(given: MemoryDesc, inner: MemoryDesc) -> MemoryDesc:

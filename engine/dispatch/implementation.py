@@ -1,7 +1,8 @@
 """The base of every implementation."""
 
-from collections.abc import Iterable
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Generic, NoReturn, TypeVar
 
 from primdnn.engine.describe.problem import Problem
 from primdnn.engine.errors import UnimplementedError
@@ -16,47 +17,61 @@ from primdnn.engine.tensor.memory_desc import (
     undecided,
 )
 
-P = TypeVar("P", bound=Problem, covariant=True)
-Layouts = dict[str, MemoryDesc]
+Layouts = Mapping[str, MemoryDesc]
 
 
-class Implementation(Generic[P]):
-    """One technique for one primitive. It checks and plans, and has no `execute`.
+@dataclass(frozen=True)
+class Config:
+    """What `accept` decided. An implementation that decides more than layouts subclasses it.
 
-    Only `plan` sees a thread count, so the choice of implementation cannot depend on one.
+    `layouts` has the descriptor that the kernels need for each argument. An argument given as
+    `any` takes that layout. One given in another layout or type is converted through scratch. One
+    that is left out is made row-major.
     """
 
-    # The technique, as in `impl_name`. "ref" marks the reference.
+    layouts: Layouts
+
+
+P = TypeVar("P", bound=Problem, covariant=True)
+C = TypeVar("C", bound=Config)
+
+
+class Implementation(Generic[P, C]):
+    """One technique for one primitive. It checks and plans, and has no `execute`.
+
+    It holds only the problem and the instruction set: `accept` returns all that it decides. Only
+    `plan` sees a thread count, so the choice of implementation cannot depend on one.
+    """
+
+    # The technique, as in `impl_name`.
     name: ClassVar[str]
+    # The reference is slow, so it is chosen only when nothing else accepts.
+    is_reference: ClassVar[bool] = False
+
+    problem: P
+    isa: Isa
 
     def __init__(self, problem: P, isa: Isa) -> None:
-        self.problem = problem
-        self.isa = isa
+        vars(self).update(problem=problem, isa=isa)
 
-    @classmethod
-    def is_likely(cls, problem: Any) -> bool:
-        """A quick test to save time: `init` tries an unlikely one only if no other accepts."""
-        return cls.name != "ref"
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"an implementation keeps no state, so {name} belongs in its Config")
 
-    def accept(self) -> Layouts:
-        """Declines through `require`, or returns the descriptor that it needs for each argument.
-
-        An argument given as `any` takes that layout. One given in another layout or type is
-        converted through scratch. One that is left out is made row-major.
-        """
+    def accept(self) -> C:
+        """Declines through `require`, or returns its configuration for this problem."""
         raise NotImplementedError
 
-    def cycles(self) -> float:
+    def cycles(self, config: C) -> float:
         """Its rough time on one thread, by which rivals are ranked. Conversions are added to it."""
         return 0
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: C, program: Program) -> None:
         """Books scratch and adds jobs. It is not called if every output is empty."""
         raise NotImplementedError
 
-    def plan_in_place(self, program: Program) -> bool:
-        """Plans the run in which an output is an input, and returns True, if `plan` will not do."""
-        return False
+    def plan_in_place(self, config: C, program: Program) -> None:
+        """Plans the run in which an output is an input. Override it if `plan` will not do."""
+        self.plan(config, program)
 
     def require(self, condition: object, reason: str) -> None:
         """Declines unless the condition holds. A reason reads like "needs f32 throughout"."""
@@ -88,23 +103,22 @@ class Implementation(Generic[P]):
         self, name: str, order: Iterable[int] | None = None, dtype: DataType | None = None
     ) -> MemoryDesc:
         """An argument with no gaps, its axes in `order` from the outermost; None is row-major."""
-        given, made = self.problem.args[name], self.problem.dense_layouts
-        key = (given.dims, dtype or given.dtype, None if order is None else tuple(order))
-        if key not in made:
-            made[key] = dense(*key)
-        return made[key]
+        given = self.problem.args[name]
+        return dense(given.dims, dtype or given.dtype, order)
 
 
-class Reference(Implementation[P]):
+class Reference(Implementation[P, Config]):
     """`ref:any`: plain C that takes every valid problem, with any strides."""
 
     name = "ref"
+    is_reference = True
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         """Takes every plain layout as it is. `any` follows the first argument of the same rank."""
         args = self.problem.args
         first = next(iter(args.values()), undecided((), DataType.F32))
-        return {
+        layouts = {
             name: self.plain(name, axis_order(first) if len(d.dims) == len(first.dims) else None)
             for name, d in args.items()
         }
+        return Config(layouts)

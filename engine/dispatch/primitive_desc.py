@@ -1,24 +1,20 @@
 """`PrimitiveDesc`: chooses an implementation for a problem, or says why none fits."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
+from collections.abc import Iterator, Mapping
 from time import perf_counter
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from primdnn.engine import parse, pickles
 from primdnn.engine.describe.attr import NO_ATTR, Attr
 from primdnn.engine.describe.descriptor import Descriptor
 from primdnn.engine.describe.problem import Problem
 from primdnn.engine.dispatch import tracing
-from primdnn.engine.dispatch.adapter import Candidate, Programs
 from primdnn.engine.dispatch.engine import Engine
-from primdnn.engine.dispatch.implementation import Implementation
+from primdnn.engine.dispatch.selection import Refusal, Selection, checked_problem, ranked
 from primdnn.engine.enums import Status
 from primdnn.engine.errors import Error, InvalidArgumentsError, UnimplementedError
-from primdnn.engine.jobs.isa import AVAILABLE
-from primdnn.engine.tensor.data_type import U8
-from primdnn.engine.tensor.memory_desc import MemoryDesc, dense
+from primdnn.engine.tensor.memory_desc import MemoryDesc
 
 _parse_engine = parse.instance_of(Engine)
 _parse_desc = parse.instance_of(Descriptor)
@@ -26,20 +22,10 @@ _parse_attr = parse.optional(parse.instance_of(Attr))
 _parse_impl = parse.optional(parse.instance_of(str))
 
 
-class Choice(NamedTuple):
-    """A candidate, planned for arguments with the layouts in `args`."""
-
-    candidate: Candidate
-    programs: Programs
-    name: str
-    args: Mapping[str, MemoryDesc]
-    scratch_bytes: int
-
-
 class _Outcome(NamedTuple):
     status: Status
     cause: str = ""
-    choice: Choice | None = None
+    selection: Selection | None = None
     problem: Problem | None = None
 
 
@@ -82,6 +68,11 @@ class PrimitiveDesc:
         """The attributes."""
         return self._attr
 
+    @property
+    def impl(self) -> str | None:
+        """The start of the names of the implementations that are admitted, or None for all."""
+        return self._impl
+
     def init(self) -> Status:
         """Chooses an implementation. A bad or unsupported problem gives a status, not an error."""
         return self._decided().status
@@ -90,156 +81,104 @@ class PrimitiveDesc:
         """The rule that the problem breaks, or what became of each implementation."""
         outcome = self._decided()
         lines = [f"{self._desc.kind}: {outcome.status}: {outcome.cause}"]
-        choices, declined = self._survey()
-        for choice in choices:
-            verdict = "chosen" if choice is outcome.choice else "accepts, but was not chosen"
-            lines.append(f"  {choice.name}: {verdict}")
-        lines += [f"  {self._label(name)}: declined: {reason}" for name, reason in declined]
+        selections, refusals = self._survey()
+        for selection in selections:
+            verdict = "chosen" if selection is outcome.selection else "accepts, but was not chosen"
+            lines.append(f"  {selection.name}: {verdict}")
+        lines += [f"  {name}: declined: {reason}" for name, reason in refusals]
         return "\n".join(lines)
+
+    @property
+    def selection(self) -> Selection:
+        """All that `init` chose. Initialises if nobody has, and raises if that fails."""
+        outcome = self._decided()
+        if outcome.selection is None:
+            is_invalid = outcome.status is Status.INVALID_ARGUMENTS
+            raise (InvalidArgumentsError if is_invalid else UnimplementedError)(self.explain())
+        return outcome.selection
 
     @property
     def impl_name(self) -> str:
         """`technique:isa`, ending in `+reorder` where a layout is converted inside."""
-        return self._choice().name
+        return self.selection.name
 
     @property
     def args(self) -> Mapping[str, MemoryDesc]:
         """Each argument of `execute`, with `any` resolved."""
-        return MappingProxyType(self._choice().args)
+        return MappingProxyType(self.selection.args)
 
     @property
     def scratchpad_size(self) -> int:
         """The bytes of scratch that one execution needs."""
-        return self._choice().scratch_bytes
+        return self.selection.scratch_bytes
 
     def implementations(self) -> list["PrimitiveDesc"]:
         """An initialised `PrimitiveDesc` for each implementation that accepts, best first."""
-        return [self._with_choice(choice) for choice in self._survey()[0]]
+        return [self.with_selection(selection) for selection in self._survey()[0]]
+
+    def with_selection(self, selection: Selection) -> "PrimitiveDesc":
+        """The same problem, settled on another of its selections."""
+        impl = f"{selection.implementation.name}:"
+        other = PrimitiveDesc(self._engine, self._desc, self._attr, hint=self._hint, impl=impl)
+        other._outcome = _succeeded(selection)
+        return other
 
     def __reduce__(self) -> pickles.Reduced:
-        inputs = {
-            name: vars(self)[f"_{name}"] for name in ("engine", "desc", "attr", "hint", "impl")
-        }
-        return pickles.reduced("PrimitiveDesc", **inputs)
+        inputs = {"engine": self._engine, "desc": self._desc, "attr": self._attr}
+        return pickles.reduced("PrimitiveDesc", **inputs, hint=self._hint, impl=self._impl)
 
     def __repr__(self) -> str:
-        outcome = self._outcome
-        state = (outcome.choice.name if outcome.choice else outcome.status) if outcome else "new"
+        state = "new"
+        if outcome := self._outcome:
+            state = outcome.selection.name if outcome.selection else outcome.status
         return f"<PrimitiveDesc {self._desc.kind}: {state}>"
-
-    def _choice(self) -> Choice:
-        """Initialises if nobody has, and raises if that fails."""
-        outcome = self._decided()
-        if outcome.choice is None:
-            is_invalid = outcome.status is Status.INVALID_ARGUMENTS
-            raise (InvalidArgumentsError if is_invalid else UnimplementedError)(self.explain())
-        return outcome.choice
-
-    def _with_layouts(self, layouts: Mapping[str, MemoryDesc]) -> "PrimitiveDesc":
-        """The same implementation, behind copies to and from these layouts."""
-        candidate = self._choice().candidate
-        return self._with_choice(self._planned(candidate, {**candidate.args, **layouts}))
-
-    def _with_choice(self, choice: Choice) -> "PrimitiveDesc":
-        other = copy(self)
-        other._impl = f"{choice.candidate.impl.name}:"
-        other._outcome = self._decided()._replace(choice=choice, cause=f"runs on {choice.name}")
-        return other
-
-    def __copy__(self) -> "PrimitiveDesc":
-        other = object.__new__(PrimitiveDesc)
-        other.__dict__.update(self.__dict__)
-        return other
-
-    def _label(self, technique: str) -> str:
-        return "ref:any" if technique == "ref" else f"{technique}:{self._engine.isa}"
 
     def _decided(self) -> _Outcome:
         if self._outcome is None:
             start = perf_counter()
-            try:
-                self._outcome = self._choose(self._problem())
-            except InvalidArgumentsError as error:
-                self._outcome = _Outcome(Status.INVALID_ARGUMENTS, str(error))
-            except UnimplementedError as error:
-                self._outcome = _Outcome(Status.UNIMPLEMENTED, str(error))
-            if tracing.tracer:
-                tracing.tracer.initialised(self, perf_counter() - start)
+            self._outcome = self._decide()
+            if tracer := tracing.tracer:
+                seconds = perf_counter() - start
+                tracer.initialised(self, seconds, self._outcome.cause, lambda: self._survey()[1])
         return self._outcome
 
-    def _problem(self) -> Problem:
-        self._desc._check_sizes()
+    def _decide(self) -> _Outcome:
+        try:
+            problem = checked_problem(self._desc, self._attr, self._forward_pass())
+            selection = next(self._ranked(problem, []), None)
+        except InvalidArgumentsError as error:
+            return _Outcome(Status.INVALID_ARGUMENTS, str(error))
+        except UnimplementedError as error:
+            return _Outcome(Status.UNIMPLEMENTED, str(error))
+        if selection is None:
+            cause = "no implementation accepts this problem"
+            return _Outcome(Status.UNIMPLEMENTED, cause, None, problem)
+        return _succeeded(selection)
+
+    def _forward_pass(self) -> Selection | None:
         hint = self._hint
         if hint is None:
-            return self._desc.problem(self._attr, None)
+            return None
         if type(hint.desc) is not type(self._desc):
             raise InvalidArgumentsError(f"hint is {hint}, but its kind must be {self._desc.kind}")
         try:
-            forward = copy(hint._choice().candidate.impl.problem)
+            return hint.selection
         except Error as error:
             raise InvalidArgumentsError(f"hint does not initialise: {error}") from None
-        forward.args = dict(hint.args)
-        return self._desc.problem(self._attr, forward)
 
-    def _choose(self, problem: Problem) -> _Outcome:
-        kinds = problem.implementations or self._desc.implementations
-        likely = [] if self._impl else [kind for kind in kinds if kind.is_likely(problem)]
-        for tried in (likely, kinds):
-            for choice in self._choices(problem, tried, []):
-                return _Outcome(Status.SUCCESS, f"runs on {choice.name}", choice, problem)
-        cause = "no implementation accepts this problem"
-        return _Outcome(Status.UNIMPLEMENTED, cause, None, problem)
+    def _ranked(self, problem: Problem, refusals: list[Refusal]) -> Iterator[Selection]:
+        return ranked(self._engine, problem, self._desc.rivals(), refusals, self._impl or "")
 
-    def _survey(self) -> tuple[list[Choice], list[tuple[str, str]]]:
+    def _survey(self) -> tuple[list[Selection], list[Refusal]]:
         """Those that accept, from the chosen one down, and why each of the others declines."""
-        outcome = self._decided()
-        declined: list[tuple[str, str]] = []
-        if outcome.problem is None:
-            return [], declined
-        kinds = outcome.problem.implementations or self._desc.implementations
-        choices = list(self._choices(outcome.problem, kinds, declined))
-        if chosen := outcome.choice:
-            kind = type(chosen.candidate.impl)
-            choices = [chosen, *(c for c in choices if type(c.candidate.impl) is not kind)]
-        return choices, declined
+        _, _, chosen, problem = self._decided()
+        refusals: list[Refusal] = []
+        selections = [] if problem is None else list(self._ranked(problem, refusals))
+        if chosen:
+            kind = type(chosen.implementation)
+            selections = [chosen, *(s for s in selections if type(s.implementation) is not kind)]
+        return selections, refusals
 
-    def _choices(
-        self,
-        problem: Problem,
-        kinds: Sequence[type[Implementation[Any]]],
-        declined: list[tuple[str, str]],
-    ) -> Iterator[Choice]:
-        """Plans those that accept, best first and only when asked for."""
-        isa, asked = AVAILABLE[self._engine.isa], self._impl or ""
-        accepted = []
-        for kind in kinds:
-            try:
-                if asked and not f"{kind.name}:".startswith(asked[: len(kind.name) + 1]):
-                    raise UnimplementedError(f"impl={asked!r} excludes it")
-                if kind.name == "ref" and not self._engine.allow_reference:
-                    raise UnimplementedError("the engine has allow_reference=False")
-                accepted.append(Candidate(kind(problem, isa)))
-            except UnimplementedError as reason:
-                declined.append((kind.name, str(reason)))
-        if len(accepted) > 1:
-            accepted.sort(key=lambda c: float("inf") if c.impl.name == "ref" else c.cycles())
-        for candidate in accepted:
-            try:
-                choice = self._planned(candidate, candidate.args)
-                if not choice.name.startswith(asked):
-                    raise UnimplementedError(f"impl={asked!r} excludes it")
-            except UnimplementedError as reason:
-                declined.append((candidate.impl.name, str(reason)))
-            else:
-                yield choice
 
-    def _planned(self, candidate: Candidate, args: Mapping[str, MemoryDesc]) -> Choice:
-        programs = candidate.build(args, self._engine.threads)
-        name = "ref:any"
-        if candidate.impl.name != "ref":
-            suffix = "+reorder" if candidate.converted(args) else ""
-            name = f"{candidate.impl.name}:{programs.usual.isa_name}{suffix}"
-        scratch = max([p.scratch_bytes(self._engine.threads) for p in programs if p is not None])
-        if self._attr.scratchpad == "user":
-            args = {**args, "scratchpad": dense((scratch,), U8)}
-        return Choice(candidate, programs, name, args, scratch)
+def _succeeded(selection: Selection) -> _Outcome:
+    return _Outcome(Status.SUCCESS, f"runs on {selection.name}", selection, selection.problem)

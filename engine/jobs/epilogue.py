@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from primdnn.cdefs import lib
 from primdnn.engine.describe.eltwise import Eltwise, resolve_eltwise
 from primdnn.engine.describe.problem import Problem
-from primdnn.engine.jobs.program import Program, Tensor
+from primdnn.engine.jobs.program import Program, Ref, Tensor
 from primdnn.engine.jobs.short_rows import with_long_rows
 from primdnn.engine.jobs.strided_copy import add_strided_copy, lies_across
 from primdnn.engine.tensor.layout import Dims, ceil_div, dense_strides, merge_axes, round_up
@@ -30,11 +30,63 @@ def along(vector: Tensor, axes: Sequence[int], dims: Dims) -> Tensor:
     return Tensor(vector.at, strided(dims, vector.dtype, strides))
 
 
-def value_of(problem: Problem, program: Program, name: str, dims: Dims) -> Tensor | None:
-    """A scale or zero point, such as "src_scale", spread over its tensor's `dims`; or None."""
-    if name not in problem.value_axes:
-        return None
-    return along(program.tensors[name], problem.value_axes[name], dims)
+class Quantization(NamedTuple):
+    """A tensor's real values are `scale * (code - zero_point)`. Each is None if it is absent."""
+
+    scale: Tensor | None = None
+    zero_point: Tensor | None = None
+
+
+UNQUANTIZED = Quantization()
+
+
+def quantization_of(problem: Problem, program: Program, name: str, dims: Dims) -> Quantization:
+    """An argument's scale and zero point, spread over its `dims`."""
+    found = {}
+    for kind in Quantization._fields:
+        if arg := problem.quantization.get(f"{name}_{kind}"):
+            found[kind] = along(program.tensors[f"{name}_{kind}"], arg.axes, dims)
+    return Quantization(**found)
+
+
+class Stage(NamedTuple):
+    """C's `struct stage`. `operand`, `scale` and `zero_point` index the epilogue's operands."""
+
+    kind: int
+    eltwise: Eltwise = Eltwise(0, 0, 0)
+    binary: int = 0
+    operand: int = 0
+    scale: int = 0
+    zero_point: int = 0
+    sum_scale: float = 0
+    sum_zero_point: float = 0
+
+
+class Operand(NamedTuple):
+    """C's `struct operand`: a tensor seen as rows and columns."""
+
+    at: Ref
+    type: int
+    col_stride: int
+    row_strides: Dims
+
+
+class EpilogueMatrix(NamedTuple):
+    """An epilogue whose tensors are seen as rows and columns."""
+
+    row_dims: Dims
+    stages: Sequence[Stage]
+    operands: Sequence[Operand]
+
+    def struct(self, program: Program) -> tuple[Any, ...]:
+        """C's `struct epilogue`."""
+        return (
+            len(self.row_dims),
+            len(self.stages),
+            self.row_dims,
+            program.table("struct stage", self.stages),
+            program.table("struct operand", self.operands),
+        )
 
 
 class Epilogue:
@@ -45,7 +97,7 @@ class Epilogue:
 
     def __init__(self, dst: Tensor) -> None:
         self.operands = [dst]
-        self.stages: list[dict[str, Any]] = []
+        self.stages: list[Stage] = []
 
     def operand(self, tensor: Tensor | None) -> int:
         """Adds a tensor that broadcasts to `dst`, and returns its index; 0 for None."""
@@ -56,32 +108,27 @@ class Epilogue:
 
     def eltwise(self, op: Eltwise) -> None:
         """Applies an activation."""
-        self.stages.append({"kind": lib.STAGE_ELTWISE, "eltwise": op})
+        self.stages.append(Stage(lib.STAGE_ELTWISE, op))
 
     def binary(
-        self,
-        algorithm: str,
-        tensor: Tensor | None,
-        scale: Tensor | None = None,
-        zero_point: Tensor | None = None,
+        self, algorithm: str, tensor: Tensor | None, quantization: Quantization = UNQUANTIZED
     ) -> None:
-        """Combines with `scale * (tensor - zero_point)`. Does nothing if `tensor` is None."""
+        """Combines with a tensor's real values. Does nothing if `tensor` is None."""
         if tensor is not None:
-            self.stages.append(
-                {
-                    "kind": lib.STAGE_BINARY,
-                    "binary": getattr(lib, f"BINARY_{algorithm.upper()}"),
-                    "operand": self.operand(tensor),
-                    "scale": self.operand(scale),
-                    "zero_point": self.operand(zero_point),
-                }
+            stage = Stage(
+                lib.STAGE_BINARY,
+                binary=getattr(lib, f"BINARY_{algorithm.upper()}"),
+                operand=self.operand(tensor),
+                scale=self.operand(quantization.scale),
+                zero_point=self.operand(quantization.zero_point),
             )
+            self.stages.append(stage)
 
     def dequantize(self, problem: Problem, program: Program, name: str) -> None:
-        """Turns the codes of an argument with the dims of `dst` into real values."""
-        dims = self.operands[0].dims
-        self.binary("sub", value_of(problem, program, f"{name}_zero_point", dims))
-        self.binary("mul", value_of(problem, program, f"{name}_scale", dims))
+        """Turns the codes of an argument into real values."""
+        scale, zero_point = quantization_of(problem, program, name, program.tensors[name].dims)
+        self.binary("sub", zero_point)
+        self.binary("mul", scale)
 
     def finish(self, problem: Problem, program: Program) -> "Epilogue":
         """Appends the post-ops and the quantization of the problem's result."""
@@ -89,48 +136,43 @@ class Epilogue:
             if op.kind == "eltwise":
                 self.eltwise(resolve_eltwise(str(op.algorithm), op.alpha, op.beta))
             elif op.kind == "sum":
-                self.stages.append(
-                    {"kind": lib.STAGE_SUM, "sum_scale": op.scale, "sum_zero_point": op.zero_point}
-                )
+                stage = Stage(lib.STAGE_SUM, sum_scale=op.scale, sum_zero_point=op.zero_point)
+                self.stages.append(stage)
             else:
                 name = f"post_op_{index}"
                 tensor = program.tensors[name]
-                self.binary(
-                    str(op.algorithm),
-                    tensor,
-                    value_of(problem, program, f"{name}_scale", tensor.dims),
-                    value_of(problem, program, f"{name}_zero_point", tensor.dims),
-                )
-        if not problem.value_axes:
-            return self
-        dims = self.operands[0].dims
-        self.binary("div", value_of(problem, program, f"{problem.result}_scale", dims))
-        zero_point = value_of(problem, program, f"{problem.result}_zero_point", dims)
-        if zero_point is not None and self.operands[0].dtype.is_integer:
-            self.stages.append({"kind": lib.STAGE_ZERO_POINT, "operand": self.operand(zero_point)})
+                quantization = quantization_of(problem, program, name, tensor.dims)
+                self.binary(str(op.algorithm), tensor, quantization)
+        dst = self.operands[0]
+        scale, zero_point = quantization_of(problem, program, problem.result, dst.dims)
+        self.binary("div", scale)
+        if zero_point is not None and dst.dtype.is_integer:
+            self.stages.append(Stage(lib.STAGE_ZERO_POINT, operand=self.operand(zero_point)))
         else:
             self.binary("add", zero_point)
         return self
 
-    def struct(self, row_axes: Sequence[int], col_axis: int | None) -> dict[str, Any]:
-        """C's `struct epilogue`. A row is a row-major index over `row_axes`."""
+    def as_matrix(self, row_axes: Sequence[int], col_axis: int | None) -> EpilogueMatrix:
+        """A row is a row-major index over `row_axes`."""
         dims, strides = self.operands[0].dims, [operand.strides for operand in self.operands]
         row_dims, row_strides = merge_axes(dims, strides, row_axes)
-        operands = []
-        for index, (at, desc) in enumerate(self.operands):
-            col_stride = 0 if col_axis is None else strides[index][col_axis]
-            operands.append((at, desc.dtype.code, col_stride, row_strides[index]))
-        return {
-            "row_rank": len(row_dims),
-            "row_dims": row_dims,
-            "stage_count": len(self.stages),
-            "stages": self.stages,
-            "operands": operands,
-        }
+        operands = [
+            Operand(at, desc.dtype.code, 0 if col_axis is None else steps[col_axis], row_steps)
+            for (at, desc), steps, row_steps in zip(
+                self.operands, strides, row_strides, strict=True
+            )
+        ]
+        return EpilogueMatrix(row_dims, self.stages, operands)
 
-    def reference_struct(self) -> dict[str, Any]:
+    def struct(
+        self, program: Program, row_axes: Sequence[int], col_axis: int | None
+    ) -> tuple[Any, ...]:
+        """C's `struct epilogue`."""
+        return self.as_matrix(row_axes, col_axis).struct(program)
+
+    def reference_struct(self, program: Program) -> tuple[Any, ...]:
         """The form that `reference_finish` takes."""
-        return self.struct(range(len(self.operands[0].dims)), None)
+        return self.struct(program, range(len(self.operands[0].dims)), None)
 
     def add_map(self, program: Program, source: Tensor, cycles_per_vector: float = 4) -> None:
         """Adds the job that sends `source`, broadcast, through the chain in `dst`'s own order."""
@@ -150,29 +192,32 @@ class Epilogue:
         for operands in with_long_rows(program, merged):
             part = Epilogue(operands[0])
             part.operands, part.stages = operands, self.stages
-            part._add_map_job(program, index, cycles_per_vector)
-
-    def _add_map_job(self, program: Program, source: int, cycles_per_vector: float) -> None:
-        *row_dims, cols = self.operands[0].dims
-        rows, vlen = prod(row_dims), program.isa.vlen
-        block_cols = min(cols, lib.MAP_BLOCK)
-        block_rows = lib.MAP_BLOCK // round_up(block_cols, vlen)
-        epilogue = self.struct(range(len(row_dims)), len(row_dims))
-        blocks = {"rows": rows, "cols": cols, "block_rows": block_rows, "block_cols": block_cols}
-        program.add_job(
-            "map",
-            {"source": source, "epilogue": epilogue, **blocks},
-            items=ceil_div(rows, block_rows) * ceil_div(cols, block_cols),
-            cycles=rows * ceil_div(cols, vlen) * (cycles_per_vector + 2 * len(self.stages)),
-        )
+            _add_map_job(program, part, index, cycles_per_vector)
 
     def add_reference_map(self, program: Program, source: Tensor) -> None:
         """`add_map` in plain C."""
         index, count, block = self.operand(source), self.operands[0].desc.size, 1024
-        epilogue = self.reference_struct()
+        epilogue = self.reference_struct(program)
         program.add_job(
             "reference_map",
             {"source": index, "rows": count, "block_rows": block, "epilogue": epilogue},
             items=ceil_div(count, block),
             cycles=count * 50,
         )
+
+
+def _add_map_job(
+    program: Program, epilogue: Epilogue, source: int, cycles_per_vector: float
+) -> None:
+    *row_dims, cols = epilogue.operands[0].dims
+    rows, vlen = prod(row_dims), program.isa.vlen
+    block_cols = min(cols, lib.MAP_BLOCK)
+    block_rows = lib.MAP_BLOCK // round_up(block_cols, vlen)
+    struct = epilogue.struct(program, range(len(row_dims)), len(row_dims))
+    blocks = {"rows": rows, "cols": cols, "block_rows": block_rows, "block_cols": block_cols}
+    program.add_job(
+        "map",
+        {"source": source, "epilogue": struct, **blocks},
+        items=ceil_div(rows, block_rows) * ceil_div(cols, block_cols),
+        cycles=rows * ceil_div(cols, vlen) * (cycles_per_vector + 2 * len(epilogue.stages)),
+    )

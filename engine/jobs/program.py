@@ -1,11 +1,12 @@
 """Programs: the jobs that an implementation plans, and the scratch that they use."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from typing import Any, NamedTuple, Protocol
 
 from primdnn.cdefs import ffi, lib
 from primdnn.engine.errors import UnimplementedError
-from primdnn.engine.jobs.isa import AVAILABLE, Isa
+from primdnn.engine.jobs.isa import AVAILABLE, Isa, Kernel
 from primdnn.engine.tensor.data_type import U8, DataType
 from primdnn.engine.tensor.layout import Dims, round_up
 from primdnn.engine.tensor.memory import ALIGNMENT, MAX_BYTES
@@ -50,7 +51,7 @@ class Tensor(NamedTuple):
         """The strides of a plain layout, with 0 wherever the stride means nothing."""
         desc = self.desc
         assert desc.strides is not None, "the implementation must ask for a plain layout"
-        steps: Dims = desc._placement
+        steps: Dims = desc.placement
         return steps
 
     def struct(self) -> tuple[Any, ...]:
@@ -66,6 +67,24 @@ class Fault(NamedTuple):
     value: float
 
 
+class Job(NamedTuple):
+    """A kernel that runs once for each item. `threads` is the most that it can keep busy."""
+
+    name: str
+    kernel: Kernel
+    params: Any
+    items: int
+    threads: int
+    describe_fault: Callable[[Fault], str]
+
+
+class Includable(Protocol):
+    """A primitive whose implementation is chosen: a `Selection`, or a `Candidate`."""
+
+    def plan(self, program: "Program") -> None:
+        """Adds its jobs, on the arguments in `program.tensors`."""
+
+
 class Program:
     """A list of jobs that run in order, each finishing before the next starts.
 
@@ -73,18 +92,30 @@ class Program:
     engine's count, may size items but never changes a sum's order. After `seal` it is immutable.
     """
 
-    def __init__(self, isa: Isa, tensors: Mapping[str, Tensor], threads: int) -> None:
+    def __init__(self, isa: Isa, args: Mapping[str, MemoryDesc], threads: int) -> None:
+        self._slot_count = lib.SLOT_FIRST_ARGUMENT + len(args)
+        if self._slot_count > lib.MAX_SLOTS:
+            raise UnimplementedError(f"needs fewer than {lib.MAX_SLOTS} arguments")
         self.isa = isa
         self.threads = threads
-        self.tensors = dict(tensors)
-        # Puts a fault that one of the jobs reports into words.
-        self.describe_fault: Callable[[Fault], str] = str
-        # Each job's kernel and item count.
-        self.job_items: list[tuple[str, int]] = []
-        self.isas_used: set[str] = set()
-        self._slot_count = lib.SLOT_FIRST_ARGUMENT + len(tensors)
+        self.tensors: Mapping[str, Tensor] = {
+            name: Tensor(Ref(slot), desc)
+            for slot, (name, desc) in enumerate(args.items(), lib.SLOT_FIRST_ARGUMENT)
+        }
+        self.jobs: list[Job] = []
+        # The arrays that the jobs' parameters point to.
+        self.tables: list[Any] = []
         self._bytes = {lib.SLOT_SHARED: 0, lib.SLOT_LOCAL: 0}
-        self._jobs: list[tuple[Any, Any, int, int]] = []
+
+    def with_tensors(self, tensors: Mapping[str, Tensor]) -> "Program":
+        """This program under other arguments. Jobs and scratch added to either belong to both."""
+        view = copy(self)
+        view.tensors = tensors
+        return view
+
+    def include(self, selection: Includable, tensors: Mapping[str, Tensor]) -> None:
+        """Plans another primitive inside this one. Its arguments may have any layout."""
+        selection.plan(self.with_tensors(tensors))
 
     def ref(self, name: str) -> Ref:
         """Where an argument is, or `ABSENT` if the problem has none of that name."""
@@ -110,6 +141,11 @@ class Program:
         """A row-major tensor in shared scratch."""
         return self.book_tensor(name, dense(dims, dtype))
 
+    def table(self, ctype: str, rows: Sequence[Any]) -> Any:
+        """A constant array, such as of `struct stage`, for a pointer in a job's parameters."""
+        self.tables.append(_new(f"{ctype}[]", rows))
+        return self.tables[-1]
+
     def add_job(
         self,
         kernel: str,
@@ -118,47 +154,54 @@ class Program:
         items: int,
         cycles: float,
         isa: Isa | None = None,
+        describe_fault: Callable[[Fault], str] = str,
     ) -> None:
         """Runs a kernel once for each item, in any order and on any thread.
 
         `params` gives the fields of the kernel's struct; the rest are zero. `cycles` is a rough
         time for the whole job on one thread, which keeps small jobs on the caller. `isa` is for
-        a packing job, whose format may belong to another instruction set.
+        a packing job, whose format may belong to another instruction set. `describe_fault` puts
+        a fault that the job reports into words.
         """
         if items <= 0:
             return
-        run, params_type, built_for = (isa or self.isa).kernels[kernel]
-        try:
-            if items >> 62:
-                raise OverflowError(f"{items} items")
-            struct = ffi.new(params_type, params)
-        except OverflowError as error:
-            raise UnimplementedError(f"a size is too large for its kernel: {error}") from None
+        if items >> 62:
+            raise UnimplementedError(f"a size is too large for its kernel: {items} items")
+        found = (isa or self.isa).kernels[kernel]
         threads = max(1, int(min(items, cycles / CYCLES_PER_THREAD, lib.MAX_THREADS)))
-        self._jobs.append((run, struct, items, threads))
-        self.job_items.append((kernel, items))
-        self.isas_used.add(built_for)
+        struct = _new(found.params_type, params)
+        self.jobs.append(Job(kernel, found, struct, items, threads, describe_fault))
 
     def seal(self) -> None:
         """Builds `native`, the `struct program`, whose parts this object keeps alive."""
-        self._native_jobs = ffi.new("struct job[]", self._jobs)
+        jobs = [(job.kernel.run, job.params, job.items, job.threads) for job in self.jobs]
+        self._native_jobs = ffi.new("struct job[]", jobs)
         sizes = (self._bytes[lib.SLOT_SHARED], self._bytes[lib.SLOT_LOCAL])
         self.native = ffi.new(
-            "struct program *", (self._native_jobs, len(self._jobs), self._slot_count, *sizes)
+            "struct program *", (self._native_jobs, len(jobs), self._slot_count, *sizes)
         )
 
-    def scratch_bytes(self, threads: int) -> int:
-        """The scratch that a run on this many threads needs, at any alignment."""
-        busiest = max([job[3] for job in self._jobs], default=1)
-        total = self._bytes[lib.SLOT_SHARED] + min(threads, busiest) * self._bytes[lib.SLOT_LOCAL]
+    @property
+    def scratch_bytes(self) -> int:
+        """The scratch that a run needs, at any alignment."""
+        busy = min(self.threads, max([job.threads for job in self.jobs], default=1))
+        total = self._bytes[lib.SLOT_SHARED] + busy * self._bytes[lib.SLOT_LOCAL]
         return total and total + ALIGNMENT - 1
 
     @property
     def nbytes(self) -> int:
         """The size of the jobs' parameters."""
-        return sum(ffi.sizeof(job[1][0]) for job in self._jobs)
+        return sum(map(ffi.sizeof, [*self.tables, *(job.params[0] for job in self.jobs)]))
 
     @property
     def isa_name(self) -> str:
         """The most capable instruction set among the kernels."""
-        return next((name for name in reversed(AVAILABLE) if name in self.isas_used), self.isa.name)
+        used = {job.kernel.isa for job in self.jobs}
+        return next((name for name in reversed(AVAILABLE) if name in used), self.isa.name)
+
+
+def _new(ctype: str, fields: object) -> Any:
+    try:
+        return ffi.new(ctype, fields)
+    except OverflowError as error:
+        raise UnimplementedError(f"a size is too large for its kernel: {error}") from None

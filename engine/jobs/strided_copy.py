@@ -51,15 +51,19 @@ def lies_across(src: Tensor, dst: Tensor) -> bool:
 
 
 def add_strided_copy(
-    program: Program, src: Tensor, dst: Tensor, values: Mapping[str, Ref] | None = None
+    program: Program, src: Tensor, dst: Tensor, quantization: Mapping[str, Ref] | None = None
 ) -> None:
     """Adds the job that copies a tensor that is not empty.
 
-    `values` are single scales and zero points, by the names of `struct conversion`.
+    `quantization` has single scales and zero points, by the names of `struct conversion`.
     """
-    copy = _Copy(src, dst, values or {})
+    copy = _Copy(src, dst, quantization or {})
     kernel, fields, splits = copy.interleave() or copy.transpose() or copy.rows()
-    conversion = {"src_type": copy.src_type.code, "dst_type": copy.dst_type.code, **(values or {})}
+    conversion = {
+        "src_type": copy.src_type.code,
+        "dst_type": copy.dst_type.code,
+        **(quantization or {}),
+    }
     params = {"src": copy.src, "dst": copy.dst, "conversion": conversion, **fields, **splits}
     items = prod(axis.size for axis in copy.axes) * prod(s.pieces for s in splits.values())
     nbytes = src.desc.size * (src.dtype.size + dst.dtype.size)
@@ -75,10 +79,10 @@ class _Copy:
     A method that plans the copy removes the axes that an item covers, and leaves the outer ones.
     """
 
-    def __init__(self, src: Tensor, dst: Tensor, values: Mapping[str, Ref]) -> None:
+    def __init__(self, src: Tensor, dst: Tensor, quantization: Mapping[str, Ref]) -> None:
         self.src, self.dst = src.at, dst.at
         self.src_type, self.dst_type = src.dtype, dst.dtype
-        self.converts = src.dtype is not dst.dtype or bool(values)
+        self.converts = src.dtype is not dst.dtype or bool(quantization)
         axes = [
             _Axis(size, s * src.dtype.size, d * dst.dtype.size)
             for size, s, d in zip(src.dims, src.strides, dst.strides, strict=True)

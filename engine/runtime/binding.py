@@ -37,8 +37,11 @@ class Binder:
             is_output = name in problem.outputs or name == "scratchpad"
             dtype = strides = number = None
             if desc.strides is not None:
-                dtype, strides = desc.dtype.numpy, tuple(map(desc.dtype.size.__mul__, desc.strides))
-            if name in problem.value_axes and desc.size == 1:
+                dtype, strides = (
+                    desc.dtype.numpy,
+                    tuple([s * desc.dtype.size for s in desc.strides]),
+                )
+            if name in problem.quantization and desc.size == 1:
                 number = _NUMBER_TYPES[desc.dtype]
             self._rows.append((name, desc, is_output, desc.dims, dtype, strides, number))
             if desc.nbytes:
@@ -64,8 +67,8 @@ class Binder:
         for name, desc, is_output, dims, dtype, strides, number in self._rows:
             value: Any = args.get(name)
             kind = type(value)
-            if kind is Memory and (value._desc is desc or value._desc == desc):
-                address, writable = value._address, value._writable
+            if kind is Memory and value.desc == desc:
+                address, writable = value.address, value.writable
             elif (
                 kind is ndarray
                 and value.shape == dims
@@ -81,13 +84,19 @@ class Binder:
                     self._refuse_names(args)
                 value = args[name] = self._checked(name, desc, value, deferred)
                 if isinstance(value, Memory):
-                    address, writable = value._address, value._writable
+                    address, writable = value.address, value.writable
                 else:
                     address, writable = address_of(value), value.flags.writeable
             if is_output and not writable:
                 raise InvalidArgumentsError(f"{name} is read-only, but an output must be writable")
             addresses.append(address)
+        return self._slots(addresses, args)
 
+    def bind_described(self, arrays: dict[str, Array]) -> tuple[list[int], bool]:
+        """`bind`, for arrays that are known to match, and outputs that are known to be writable."""
+        return self._slots([address_of(arrays[name]) for name in self._names], arrays)
+
+    def _slots(self, addresses: list[int], args: dict[str, Any]) -> tuple[list[int], bool]:
         in_place = False
         for i, j, low, high in self._pairs:
             if low < addresses[i] - addresses[j] < high:
@@ -102,8 +111,8 @@ class Binder:
         )
 
     def _checked(self, name: str, desc: MemoryDesc, value: Any, deferred: bool) -> Memory | Array:
-        if name in self._problem.value_axes:
-            return as_values(name, desc, value, deferred)
+        if name in self._problem.quantization:
+            return as_quantization(name, desc, value, deferred)
         if name == "scratchpad":
             return _as_scratchpad(desc, value)
         tensor, given = described(name, value, desc)
@@ -130,7 +139,9 @@ class Binder:
         raise InvalidArgumentsError(f"{output} overlaps {other}, but {rule}")
 
 
-assert (lib.SLOT_SHARED, lib.SLOT_FIRST_ARGUMENT) == (1, 3), "`bind` writes the table in this order"
+assert (lib.SLOT_SHARED, lib.SLOT_FIRST_ARGUMENT) == (1, 3), (
+    "`_slots` writes the table in this order"
+)
 
 
 def as_memory(name: str, value: Any, expected: MemoryDesc | None = None) -> Memory:
@@ -164,7 +175,7 @@ def _elements(value: Memory | Array) -> Array:
     return value
 
 
-def as_values(name: str, desc: MemoryDesc, value: Any, deferred: bool) -> Memory:
+def as_quantization(name: str, desc: MemoryDesc, value: Any, deferred: bool) -> Memory:
     """Scales or zero points: a number, or a tensor of any shape with the right count."""
     if isinstance(value, int | float | np.generic):
         with np.errstate(over="ignore"):

@@ -1,15 +1,12 @@
 """`Primitive`: a problem that is ready to run."""
 
-import warnings
 from typing import Any
 
 from primdnn.engine import parse, pickles
-from primdnn.engine.dispatch import tracing
 from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
-from primdnn.engine.errors import PerformanceWarning, invalid
-from primdnn.engine.runtime.binding import Binder
+from primdnn.engine.errors import invalid
 from primdnn.engine.runtime.event import Event
-from primdnn.engine.runtime.runner import Operation
+from primdnn.engine.runtime.executable import Executable
 from primdnn.engine.runtime.stream import Stream
 
 _parse_pd = parse.instance_of(PrimitiveDesc)
@@ -20,19 +17,8 @@ class Primitive:
     """An initialised problem. Immutable, and safe on many threads at once."""
 
     def __init__(self, pd: PrimitiveDesc) -> None:
-        choice = _parse_pd("pd", pd)._choice()
-        self._pd = pd
-        self._binder = Binder(choice.candidate.impl.problem, choice.args)
-        from_arena = 0 if "scratchpad" in choice.args else choice.scratch_bytes
-        usual, in_place = choice.programs
-        on_run = tracing.tracer.on_run(pd) if tracing.tracer else None
-        self._operations = [
-            Operation(pd.desc.kind, choice.name, program, pd.engine.threads, from_arena, on_run)
-            for program in (usual, in_place or usual)
-        ]
-        if choice.name == "ref:any" and not pd._impl:
-            message = f"falling back to the slow reference implementation\n{pd.explain()}"
-            warnings.warn(message, PerformanceWarning, stacklevel=2)
+        self._pd = _parse_pd("pd", pd)
+        self._executable = Executable(pd)
 
     @property
     def pd(self) -> PrimitiveDesc:
@@ -46,8 +32,7 @@ class Primitive:
         """
         if not isinstance(stream, Stream):
             raise invalid("stream", stream, "it must be of type Stream")
-        slots, in_place = self._binder.bind(args, deferred=stream._defers)
-        return stream._execute(self._operations[in_place], slots, args)
+        return self._executable.execute(stream.executor, args)
 
     def __reduce__(self) -> pickles.Reduced:
         return pickles.reduced("Primitive", pd=self._pd)

@@ -1,88 +1,63 @@
 """Makes the C call for a stream, and owns its scratch arena."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from primdnn.cdefs import ffi, lib
-from primdnn.engine.dispatch.tracing import OnRun
 from primdnn.engine.errors import InvalidArgumentsError
-from primdnn.engine.jobs.program import Fault, Program
+from primdnn.engine.jobs.program import Fault
+from primdnn.engine.runtime.schedule import Batch, Execution, Operation, Schedule
 from primdnn.engine.tensor.memory import Array, address_of, allocate
 
 # A larger arena is freed after the run that needed it.
 MAX_RETAINED_SCRATCH = 256 << 20
 
 
-class Operation(NamedTuple):
-    """A program, with the most threads that its scratch serves and the arena that it needs."""
-
-    name: str
-    impl_name: str
-    program: Program
-    threads: int
-    arena_bytes: int
-    on_run: OnRun | None = None
-
-
-class Step(NamedTuple):
-    """One execution. `owners` keeps the addresses in `slots` valid."""
-
-    operation: Operation
-    slots: list[int]
-    owners: object
-
-
-class Batch:
-    """Steps in the form that one C call runs."""
-
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self.steps = tuple(steps)
-        self._slots = [ffi.new("uintptr_t[]", step.slots) for step in steps]
-        self.native = ffi.new(
-            "struct step[]",
-            [
-                (step.operation.program.native, slots, step.operation.threads)
-                for step, slots in zip(steps, self._slots, strict=True)
-            ],
-        )
-        self.arena_bytes = max([step.operation.arena_bytes for step in steps], default=0)
-        self.is_traced = any(step.operation.on_run for step in steps)
-
-
 class Runner:
     """One caller at a time may use it."""
 
     def __init__(self, threads: int, flush_denormals: bool) -> None:
+        self.flush_denormals = flush_denormals
         self._native = ffi.new("struct runner *", (0, threads, flush_denormals))
         self._arena: Array | None = None
         self.arena_bytes = 0
 
-    def run_one(self, operation: Operation, slots: list[int]) -> None:
+    def run_one(self, operation: Operation, addresses: list[int]) -> None:
         """Runs one execution, with the GIL released."""
         if operation.on_run:
-            return self.run_batch(Batch([Step(operation, slots, None)]))
-        if operation.arena_bytes > self.arena_bytes:
-            self._grow(operation.arena_bytes)
-        failed = lib.primdnn_run(self._native, operation.program.native, slots, operation.threads)
+            batch = Batch([Execution(operation, addresses, None)])
+            return self.run(batch.schedule, batch.bases)
+        if operation.scratch_bytes > self.arena_bytes:
+            self._grow(operation.scratch_bytes)
+        program = operation.program
+        failed = lib.primdnn_run(self._native, program.native, addresses, program.threads)
         if self.arena_bytes > MAX_RETAINED_SCRATCH:
             self.release()
         if failed:
             raise self._fault(operation)
 
-    def run_batch(self, batch: Batch, seconds: Any = ffi.NULL) -> None:
+    def run(self, schedule: Schedule, bases: Sequence[int], seconds: Any = ffi.NULL) -> None:
         """Runs the steps up to the first fault. `seconds` gets the time of each."""
-        if batch.arena_bytes > self.arena_bytes:
-            self._grow(batch.arena_bytes)
-        if batch.is_traced and seconds == ffi.NULL:
-            seconds = ffi.new("double[]", len(batch.steps))
-        failed = lib.primdnn_run_steps(self._native, batch.native, len(batch.steps), seconds)
+        operations = schedule.operations
+        if schedule.scratch_bytes > self.arena_bytes:
+            self._grow(schedule.scratch_bytes)
+        if schedule.is_traced and seconds == ffi.NULL:
+            seconds = ffi.new("double[]", len(operations))
+        failed = lib.primdnn_run_steps(
+            self._native, schedule.native, len(operations), bases, seconds
+        )
         if self.arena_bytes > MAX_RETAINED_SCRATCH:
             self.release()
         if failed:
-            raise self._fault(batch.steps[self._native.faulty_step].operation)
-        for index, step in enumerate(batch.steps if batch.is_traced else ()):
-            if step.operation.on_run:
-                step.operation.on_run(seconds[index])
+            raise self._fault(operations[self.faulty_step])
+        for index, operation in enumerate(operations if schedule.is_traced else ()):
+            if operation.on_run:
+                operation.on_run(seconds[index])
+
+    @property
+    def faulty_step(self) -> int:
+        """After a fault in `run`, the index of the step that reported it."""
+        return int(self._native.faulty_step)
 
     def release(self) -> None:
         """Frees the arena."""
@@ -97,6 +72,5 @@ class Runner:
 
     def _fault(self, operation: Operation) -> InvalidArgumentsError:
         fault = self._native.fault
-        return InvalidArgumentsError(
-            operation.program.describe_fault(Fault(fault.code, fault.index, fault.value))
-        )
+        describe = operation.program.jobs[self._native.faulty_job].describe_fault
+        return InvalidArgumentsError(describe(Fault(fault.code, fault.index, fault.value)))

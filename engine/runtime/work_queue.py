@@ -119,7 +119,8 @@ class WorkQueue:
                 self._faults.append((self._finished, fault))
             self._changed.notify_all()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
+        """Drops the work that has not started, and waits for the rest."""
         with self._lock:
             if dropped := len(self._pending):
                 self._first_dropped = self._submitted - dropped + 1
@@ -140,4 +141,4 @@ def _stop_all() -> None:
     """Drops work that has not started, and lets running kernels finish before arrays are freed."""
     _exiting.set()
     for queue in list(_queues):
-        queue._stop()
+        queue.stop()

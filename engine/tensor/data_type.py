@@ -18,7 +18,7 @@ class DataType(StrEnum):
     size: int
     is_integer: bool
     code: int
-    _numpy_name: str
+    numpy_name: str
 
     # Our name, NumPy's name, the size, and whether it is an integer.
     F32 = "f32", "float32", 4, False
@@ -36,20 +36,20 @@ class DataType(StrEnum):
     def __init__(
         self, name: str, numpy_name: str = "", size: int = 0, is_integer: bool = False
     ) -> None:
-        self.size, self.is_integer, self._numpy_name = size, is_integer, numpy_name
+        self.size, self.is_integer, self.numpy_name = size, is_integer, numpy_name
         self.code = getattr(lib, f"TYPE_{name.upper()}")
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         """The NumPy dtype; for bf16, that of ml_dtypes."""
-        if not hasattr(np, self._numpy_name):
+        if not hasattr(np, self.numpy_name):
             import ml_dtypes  # noqa: F401  (registers the name)
-        return np.dtype(self._numpy_name)
+        return np.dtype(self.numpy_name)
 
     @classmethod
     def of_numpy(cls, dtype: np.dtype[Any]) -> "DataType | None":
         """The type that a NumPy dtype stands for, if there is one."""
-        rows = (row for row in cls if row._numpy_name == dtype.name)
+        rows = (row for row in cls if row.numpy_name == dtype.name)
         return next(rows, None) if dtype.isnative else None
 
     @classmethod

@@ -17,6 +17,8 @@ Array = NDArray[Any]
 ALIGNMENT = 64
 # The most bytes that one tensor or one scratchpad may span: what a process can address.
 MAX_BYTES = 1 << 47
+# Aligning a smaller array would cost more time than it saves.
+_SMALL_BYTES = 32 << 10
 
 
 class TensorLike(Protocol):
@@ -47,6 +49,14 @@ def allocate(nbytes: int, *, zeroed: bool = False) -> Array:
     block = (np.zeros if zeroed else np.empty)(nbytes + ALIGNMENT - 1, np.uint8)
     start = -address_of(block) % ALIGNMENT
     return block[start : start + nbytes]
+
+
+def new_array(desc: MemoryDesc) -> Array:
+    """An array in a plain layout, whose elements hold anything."""
+    if desc.nbytes > _SMALL_BYTES or desc.origin or not desc.nbytes or not desc.strides:
+        return Memory(desc, buffer=allocate(desc.nbytes)).numpy()
+    strides = [stride * desc.dtype.size for stride in desc.strides]
+    return np.ndarray(desc.dims, desc.dtype.numpy, None, 0, strides)
 
 
 def with_whole_strides(array: Array) -> Array:
@@ -94,6 +104,16 @@ class Memory:
     def desc(self) -> MemoryDesc:
         """The dims, type and layout."""
         return self._desc
+
+    @property
+    def address(self) -> int:
+        """The address of element zero."""
+        return self._address
+
+    @property
+    def writable(self) -> bool:
+        """Whether it may be an output."""
+        return self._writable
 
     def raw(self) -> NDArray[np.uint8]:
         """A view of the bytes, from the lowest address to the highest."""

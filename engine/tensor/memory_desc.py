@@ -54,7 +54,7 @@ class MemoryDesc:
     packing: Packing | None
     # Equal for layouts that place every element alike. For a plain one, the strides, with 0
     # wherever a stride means nothing.
-    _placement: Any
+    placement: Any
 
     def __init__(
         self,
@@ -130,15 +130,15 @@ class MemoryDesc:
         return MemoryDesc(dims, self.dtype, strides=strides)
 
     def __eq__(self, other: object) -> bool:
-        return (
+        return self is other or (
             isinstance(other, MemoryDesc)
             and self.dims == other.dims
             and self.dtype is other.dtype
-            and self._placement == other._placement
+            and self.placement == other.placement
         )
 
     def __hash__(self) -> int:
-        return hash((self.dims, self.dtype, self._placement))
+        return hash((self.dims, self.dtype, self.placement))
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError(f"MemoryDesc is frozen, so {name} cannot change")
@@ -169,10 +169,12 @@ def _of_array(dims: Dims, numpy_dtype: Any, strides: Dims) -> MemoryDesc:
     if splits_elements(dims, strides, dtype.size):
         rule = f"each must be a multiple of the element size, {dtype.size}"
         raise InvalidArgumentsError(f"the array's strides are {strides} bytes, but {rule}")
-    return MemoryDesc(dims, dtype, strides=tuple([s // dtype.size for s in strides]))
+    if len(dims) > MAX_DIMS:
+        raise invalid("dims", dims, f"there may be at most {MAX_DIMS}")
+    return strided(dims, dtype, tuple([stride // dtype.size for stride in strides]))
 
 
-def _placement(size: int, axis: Axis) -> object:
+def _axis_placement(size: int, axis: Axis) -> object:
     """A blocked axis in a form that equals a plain axis's stride where both place alike."""
     sizes, (strides,) = merge_axes([n for n, _ in axis], [[s for _, s in axis]])
     return strides[0] if sizes == (size,) else (sizes, strides)
@@ -208,7 +210,7 @@ def _made(
         "packing": placement if is_packed else None,
         "origin": origin,
         "nbytes": nbytes,
-        "_placement": placement,
+        "placement": placement,
     }
     object.__setattr__(desc, "__dict__", fields)
     return desc
@@ -216,29 +218,33 @@ def _made(
 
 def strided(dims: Dims, dtype: DataType, strides: Dims) -> MemoryDesc:
     """A plain layout, from values that are known to be well formed."""
-    steps, above, below = [], 1, 0
+    above, below = 1, 0
     for size, stride in zip(dims, strides, strict=True):
-        steps.append(stride if size > 1 else 0)
         if stride > 0:
             above += stride * (size - 1)
         elif stride:
             below -= stride * (size - 1)
-    size = dtype.size
-    return _made(dims, dtype, None, strides, tuple(steps), (above + below) * size, below * size)
+    nbytes, origin = (above + below) * dtype.size, below * dtype.size
+    return _made(dims, dtype, None, strides, _steps(dims, strides), nbytes, origin)
 
 
 def dense(dims: Dims, dtype: DataType, order: Iterable[int] | None = None) -> MemoryDesc:
     """A layout with no gaps. `order` lists the axes, outermost first; None is row-major."""
-    strides = steps = dense_strides(dims, order)
-    if 1 in dims:
-        steps = tuple([strides[axis] if size > 1 else 0 for axis, size in enumerate(dims)])
-    return _made(dims, dtype, None, strides, steps, prod(dims) * dtype.size)
+    strides = dense_strides(dims, order)
+    return _made(dims, dtype, None, strides, _steps(dims, strides), prod(dims) * dtype.size)
+
+
+def _steps(dims: Dims, strides: Dims) -> Dims:
+    """The strides, with 0 for each axis of one element."""
+    if 1 not in dims:
+        return strides
+    return tuple([stride if size > 1 else 0 for size, stride in zip(dims, strides, strict=True)])
 
 
 def _blocked(dims: Dims, dtype: DataType, tag: str) -> MemoryDesc:
     axes = blocked_axes(dims, tag)
     span = prod(size for axis in axes for size, _ in axis)
-    return _made(dims, dtype, tag, None, tuple(map(_placement, dims, axes)), span * dtype.size)
+    return _made(dims, dtype, tag, None, tuple(map(_axis_placement, dims, axes)), span * dtype.size)
 
 
 def undecided(dims: Dims, dtype: DataType) -> MemoryDesc:

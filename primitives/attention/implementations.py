@@ -4,7 +4,7 @@ from math import prod
 from typing import Any
 
 from primdnn.cdefs import lib
-from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.dispatch.implementation import Config, Implementation, Reference
 from primdnn.engine.jobs.epilogue import broadcast
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.data_type import F32
@@ -21,14 +21,14 @@ def _params(problem: AttentionProblem, program: Program) -> dict[str, Any]:
     return {"scale": problem.scale, "causal": problem.causal, **structs}
 
 
-class _Fused(Implementation[AttentionProblem]):
+class _Fused(Implementation[AttentionProblem, Config]):
     """Takes any strides but the last, which must be 1."""
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         args = self.problem.args
         layouts = {n: self.contiguous(n, range(len(d.dims)), F32) for n, d in args.items()}
         order = sorted(axis_order(layouts["query"]), key=lambda axis: axis == 3)
-        return layouts | {"dst": self.contiguous("dst", order, F32)}
+        return Config(layouts | {"dst": self.contiguous("dst", order, F32)})
 
     def _cycles(self, rows_of_work: float) -> float:
         problem = self.problem
@@ -42,10 +42,10 @@ class TiledAttention(_Fused):
 
     name = "tiled"
 
-    def cycles(self) -> float:
+    def cycles(self, config: Config) -> float:
         return self._cycles(ceil_div(self.problem.score_dims[2], self.isa.vlen) + 0.5)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem, panel = self.problem, self.isa.tile_cols
         batch, heads, queries, _ = problem.score_dims
         # Taller blocks read the keys less often, and lower ones feed more threads.
@@ -65,7 +65,7 @@ class TiledAttention(_Fused):
             "attention_tiled",
             _params(problem, program) | scratch | {"block": block, "pair_stride": stride},
             items=batch * heads * ceil_div(queries, block),
-            cycles=self.cycles(),
+            cycles=self.cycles(config),
         )
 
 
@@ -74,19 +74,19 @@ class RowAttention(_Fused):
 
     name = "rows"
 
-    def cycles(self) -> float:
+    def cycles(self, config: Config) -> float:
         return self._cycles(self.problem.score_dims[2] * 2 / self.isa.vlen)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         items = prod(self.problem.score_dims[:3])
         params = _params(self.problem, program)
-        program.add_job("attention_row", params, items=items, cycles=self.cycles())
+        program.add_job("attention_row", params, items=items, cycles=self.cycles(config))
 
 
 class ReferenceAttention(Reference[AttentionProblem]):
     """One query at a time, in double precision."""
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         scores = program.book("scores", 8 * problem.score_dims[3], per_thread=True)
         program.add_job(

@@ -1,21 +1,18 @@
 """The implementations of binary and sum."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
 
 from primdnn.cdefs import lib
 from primdnn.engine.dispatch.adapter import operand_layout
-from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
-from primdnn.engine.jobs.epilogue import Epilogue, broadcast, value_of
+from primdnn.engine.dispatch.implementation import Config, Implementation, Reference
+from primdnn.engine.jobs.epilogue import Epilogue, broadcast, quantization_of
 from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.tensor.data_type import F32, S32
 from primdnn.engine.tensor.layout import merge_axes
 from primdnn.engine.tensor.memory_desc import axis_order, dense
 from primdnn.primitives.binary.descriptor import BinaryProblem
 from primdnn.primitives.common.dense import has_arithmetic, leading_order, streaming_grid
-
-# One epilogue has room for this many sources beside the most post-ops, at three operands each.
-_SOURCES_BESIDE_POST_OPS = 2
 
 
 def _needs_exact(problem: BinaryProblem) -> bool:
@@ -59,51 +56,37 @@ def _add_binary(program: Program, kernel: str, problem: BinaryProblem, cycles: f
     add(dst, sources)
 
 
-def _add_chains(
-    program: Program, problem: BinaryProblem, add_map: Callable[[Epilogue, Program, Tensor], None]
-) -> None:
-    """Sends the first source through an epilogue of the rest; through several if they are many."""
-    dst = program.tensors["dst"]
-
-    def quantization(name: str) -> list[Tensor | None]:
-        dims = program.tensors[name].dims
-        return [value_of(problem, program, f"{name}_{v}", dims) for v in ("scale", "zero_point")]
-
-    first, *rest = problem.sources
-    source, (scale, zero_point) = program.tensors[first], quantization(first)
-    room = _SOURCES_BESIDE_POST_OPS + lib.MAX_POST_OPS - len(problem.attr.post_ops) - 1
-    partial = dst
-    if len(rest) > room:
-        partial = program.book_tensor("partial sum", dense(dst.dims, F32, axis_order(dst.desc)))
-    for start in range(0, len(rest) or 1, room):
-        is_last = start + room >= len(rest)
-        epilogue = Epilogue(dst if is_last else partial)
-        epilogue.binary("sub", zero_point)
-        epilogue.binary("mul", scale)
-        for name in rest[start : start + room]:
-            epilogue.binary(problem.algorithm, program.tensors[name], *quantization(name))
-        add_map(epilogue.finish(problem, program) if is_last else epilogue, program, source)
-        source, scale, zero_point = partial, None, None
+def _epilogue(problem: BinaryProblem, program: Program) -> Epilogue:
+    """What becomes of the first source: it is combined with each of the rest in turn."""
+    epilogue = Epilogue(program.tensors["dst"])
+    epilogue.dequantize(problem, program, problem.sources[0])
+    for name in problem.sources[1:]:
+        tensor = program.tensors[name]
+        quantization = quantization_of(problem, program, name, tensor.dims)
+        epilogue.binary(problem.algorithm, tensor, quantization)
+    return epilogue.finish(problem, program)
 
 
-class VectorBinary(Implementation[BinaryProblem]):
+class VectorBinary(Implementation[BinaryProblem, Config]):
     """Arithmetic on two f32 tensors goes straight through, and the rest takes the epilogue."""
 
     name = "vector"
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         args = self.problem.args
         full_size = [args[n] for n in self.problem.sources if args[n].dims == args["dst"].dims]
         dst = self.plain("dst", leading_order([*full_size, args["dst"]]))
-        return {"dst": dst} | {n: operand_layout(args[n], dst) for n in self.problem.sources}
+        return Config(
+            {"dst": dst} | {n: operand_layout(args[n], dst) for n in self.problem.sources}
+        )
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         if _needs_exact(self.problem):
             _add_binary(program, "binary_exact", self.problem, 4 * len(self.problem.sources))
         elif self._is_direct(program):
             _add_binary(program, "binary_pair", self.problem, 4 / self.isa.vlen)
         else:
-            _add_chains(program, self.problem, Epilogue.add_map)
+            _epilogue(self.problem, program).add_map(program, program.tensors["src0"])
 
     def _is_direct(self, program: Program) -> bool:
         problem, dst = self.problem, program.tensors["dst"]
@@ -117,10 +100,10 @@ class VectorBinary(Implementation[BinaryProblem]):
 class ReferenceBinary(Reference[BinaryProblem]):
     """One element at a time."""
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         if _needs_exact(self.problem):
             _add_binary(
                 program, "reference_binary_exact", self.problem, 50 * len(self.problem.sources)
             )
         else:
-            _add_chains(program, self.problem, Epilogue.add_reference_map)
+            _epilogue(self.problem, program).add_reference_map(program, program.tensors["src0"])

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from primdnn.engine.describe.problem import Problem
-from primdnn.engine.dispatch.implementation import Implementation, Layouts, P
+from primdnn.engine.dispatch.implementation import Config, Implementation, P
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program, Ref, Tensor
 from primdnn.engine.tensor.data_type import F32
@@ -43,7 +43,7 @@ def streaming_grid(rows: int, cols: int) -> Grid:
 
 def has_arithmetic(problem: Problem) -> bool:
     """Whether there are post-ops, scales or zero points."""
-    return bool(problem.attr.post_ops or problem.value_axes)
+    return bool(problem.attr.post_ops or problem.quantization)
 
 
 def leading_order(descs: Iterable[MemoryDesc]) -> Dims:
@@ -56,7 +56,7 @@ def permuted(tensor: Tensor, order: Sequence[int]) -> Tensor:
     return Tensor(tensor.at, tensor.desc.permute(order))
 
 
-class DenseImplementation(Implementation[P]):
+class DenseImplementation(Implementation[P, Config]):
     """Reads and writes f32 with no gaps. Its full-size tensors share one axis order."""
 
     FULL_SIZE = ("src", "dst", "diff_dst", "diff_src")
@@ -70,16 +70,16 @@ class DenseImplementation(Implementation[P]):
         """The axis order that it works in."""
         return self.given_order()
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         problem, order = self.problem, self.order()
         layouts = {
             name: self.dense(name, order if name in self.FULL_SIZE else None, F32)
             for name in problem.args
-            if name not in problem.value_axes and name not in problem.operands
+            if name not in problem.quantization and name not in problem.operands
         }
         if problem.attr.post_ops:
             layouts["dst"] = self.dense("dst", order)
-        return layouts
+        return Config(layouts)
 
     @contextmanager
     def raw_result(self, program: Program) -> Iterator[Ref]:

@@ -39,8 +39,8 @@ class Window(NamedTuple):
     @property
     def is_padded(self) -> bool:
         """Whether any tap falls outside the input."""
-        size, output, kernel, stride, dilation, before, _ = self
-        return before > 0 or (output - 1) * stride + (kernel - 1) * dilation - before >= size
+        end = (self.output - 1) * self.stride + self.extent - self.before
+        return self.before > 0 or end > self.input
 
 
 # The window of an axis that a tensor does not have.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.dispatch.implementation import Config, Implementation, Reference
 from primdnn.engine.jobs.copy import add_copy
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program, Tensor
@@ -23,9 +23,9 @@ def _parts(problem: ConcatProblem, program: Program, whole: Tensor) -> Iterator[
 
 
 def _chains(problem: ConcatProblem, program: Program) -> Iterator[tuple[Epilogue, Tensor]]:
-    """Epilogues and their sources. Values that vary over all of dst are applied in a last pass."""
+    """Epilogues and their sources. Quantization that varies over dst is applied in a last pass."""
     dst = whole = program.tensors["dst"]
-    if any(axes for name, axes in problem.value_axes.items() if name.startswith("dst")):
+    if any(arg.axes for arg in problem.quantization.values() if arg.tensor == "dst"):
         whole = program.book_tensor("real dst", dense(dst.dims, F32, axis_order(dst.desc)))
     for name, part in _parts(problem, program, whole):
         epilogue = Epilogue(part)
@@ -35,35 +35,35 @@ def _chains(problem: ConcatProblem, program: Program) -> Iterator[tuple[Epilogue
         yield Epilogue(dst).finish(problem, program), whole
 
 
-class Copies(Implementation[ConcatProblem]):
+class Copies(Implementation[ConcatProblem, Config]):
     """One copy for each source. `any` follows the largest tensor whose layout is given."""
 
     name = "copy"
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         args, sources = self.problem.args, self.problem.sources
         tensors = [args[name] for name in (*sources, "dst")]
         order = axis_order(max(tensors, key=lambda desc: -1 if desc.is_any else desc.size))
         layouts = {name: self.plain(name, order) for name in (*sources, "dst")}
-        if not self.problem.value_axes:
+        if not self.problem.quantization:
             layouts |= {n: args[n] for n in sources if not (args[n].is_any or args[n].packing)}
-        return layouts
+        return Config(layouts)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
-        if any(problem.value_axes.values()):
+        if problem.has_varying_quantization:
             for epilogue, source in _chains(problem, program):
                 epilogue.add_map(program, source)
             return
         for name, part in _parts(problem, program, program.tensors["dst"]):
-            values = {
+            quantization = {
                 f"{side}_{kind}": program.ref(f"{owner}_{kind}")
                 for side, owner in (("src", name), ("dst", "dst"))
                 for kind in ("scale", "zero_point")
-                if f"{owner}_{kind}" in problem.value_axes
+                if f"{owner}_{kind}" in problem.quantization
             }
-            if values:
-                add_strided_copy(program, program.tensors[name], part, values)
+            if quantization:
+                add_strided_copy(program, program.tensors[name], part, quantization)
             else:
                 add_copy(program, program.tensors[name], part)
 
@@ -71,6 +71,6 @@ class Copies(Implementation[ConcatProblem]):
 class ReferenceConcat(Reference[ConcatProblem]):
     """One element at a time."""
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         for epilogue, source in _chains(self.problem, program):
             epilogue.add_reference_map(program, source)

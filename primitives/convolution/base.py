@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import accumulate
 
-from primdnn.engine.dispatch.implementation import Implementation
+from primdnn.engine.dispatch.implementation import C, Implementation
 from primdnn.engine.jobs.program import Program, Ref, Tensor
 from primdnn.engine.tensor.memory_desc import strided
+from primdnn.primitives.common.product.epilogue import ProductEpilogue, product_epilogue
 from primdnn.primitives.common.product.image import add_zero_point_check
-from primdnn.primitives.common.product.output import Struct, output_struct
+from primdnn.primitives.common.product.output import Output, output_of
 from primdnn.primitives.common.product.panels import Steps
-from primdnn.primitives.common.product.problem import ProductEpilogue
 from primdnn.primitives.convolution.phases import Phase, Taps
 from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
 
@@ -18,7 +18,7 @@ from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
 MAX_PHASES = 64
 
 
-class ActivationImplementation(Implementation[ConvolutionProblem]):
+class ActivationImplementation(Implementation[ConvolutionProblem, C]):
     """Computes y or x, with the result's channels as its columns."""
 
     def require_activation(self, *, is_winograd: bool = False) -> None:
@@ -53,31 +53,26 @@ class ActivationImplementation(Implementation[ConvolutionProblem]):
             dtype = problem.args[problem.source].dtype
             add_zero_point_check(program, f"{problem.source}_zero_point", dtype)
 
-    def output(self, epilogue: ProductEpilogue) -> Struct:
+    def output(self, program: Program, epilogue: ProductEpilogue) -> Output:
         """The `struct output` whose rows are the result's pixels."""
         rows = self.problem.channels_last[:-1]
-        return output_struct(epilogue, rows, 1, integer=self.problem.is_integer)
-
-    def epilogue(self, program: Program) -> ProductEpilogue:
-        """The epilogue of the whole result."""
-        self.problem.widen_bias(program)
-        return self.problem.epilogue(program)
+        return output_of(program, epilogue, rows, 1, integer=self.problem.is_integer)
 
     def phase_jobs(
         self, program: Program, sizes: Sequence[int]
-    ) -> Iterator[tuple[Phase, Ref, Struct]]:
+    ) -> Iterator[tuple[Phase, Ref, Output]]:
         """Each phase, with its packed weights and the `struct output` of its part of the result.
 
         `sizes` has the packed bytes of each of the phases' kernels.
         """
         weights, starts = program.ref("weights"), [0, *accumulate(sizes)]
-        whole = self.epilogue(program)
+        whole = product_epilogue(self.problem, program)
         for phase in self.problem.phases.phases:
             part = whole
             if phase.step != (1, 1, 1):
                 part = copy(whole)
                 part.operands = [_sliced(operand, phase) for operand in whole.operands]
-            yield phase, weights.plus(starts[phase.kernel or 0]), self.output(part)
+            yield phase, weights.plus(starts[phase.kernel or 0]), self.output(program, part)
 
 
 def _sliced(tensor: Tensor, phase: Phase) -> Tensor:

@@ -3,16 +3,14 @@
 from math import gcd
 
 from primdnn.cdefs import lib
-from primdnn.engine.dispatch.implementation import Layouts
 from primdnn.engine.jobs.program import Program, Ref
 from primdnn.engine.tensor.data_type import F16, F32
 from primdnn.engine.tensor.layout import ceil_div, round_up
 from primdnn.primitives.common.product.blocking import CACHED_BYTES, even_block
 from primdnn.primitives.common.product.image import Image
-from primdnn.primitives.common.product.output import Struct
-from primdnn.primitives.common.product.panels import F32_WORD, Matrices, panel_layout
+from primdnn.primitives.common.product.output import Output
+from primdnn.primitives.common.product.panels import F32_WORD, Matrices, PanelConfig, panel_layout
 from primdnn.primitives.convolution.base import ActivationImplementation
-from primdnn.primitives.convolution.problem import ConvolutionProblem
 
 RUN: int = lib.DEPTHWISE_RUN
 # The outputs that are finished together, and the fewest that make an item.
@@ -21,16 +19,12 @@ BLOCK_FLOATS = 4096
 EXACT_F32 = 1 << 24
 
 
-class Depthwise(ActivationImplementation):
+class Depthwise(ActivationImplementation[PanelConfig]):
     """Vectorised over output channels, each of which sums over its own group's inputs."""
 
     name = "depthwise"
 
-    @classmethod
-    def is_likely(cls, problem: ConvolutionProblem) -> bool:
-        return problem.groups > 1
-
-    def accept(self) -> Layouts:
+    def accept(self) -> PanelConfig:
         problem = self.problem
         self.require_activation()
         self.require(problem.groups > 1, "needs groups")
@@ -42,19 +36,20 @@ class Depthwise(ActivationImplementation):
             self.require(terms * 255 * 128 < EXACT_F32, "needs a shorter sum to be exact")
             self.require(not problem.has_weights_zero_point, "needs weights with no zero point")
         groups, summed, produced = self.channel_steps()
-        self.matrices = [
+        matrices = [
             Matrices(start, (), summed + taps, groups + produced, 1)
             for start, taps in map(self.tap_steps, problem.phases.kernels)
         ]
         weights = problem.args["weights"]
         widened = F32 if problem.args[problem.source].dtype is F16 else None
-        return {
-            "weights": panel_layout(weights, self.isa, F32_WORD, self.matrices, self.isa.vlen),
+        layouts = {
+            "weights": panel_layout(weights, self.isa, F32_WORD, matrices, self.isa.vlen),
             problem.source: self.contiguous(problem.source, problem.channels_last, widened),
             problem.result: self.contiguous(problem.result, problem.channels_last),
         }
+        return PanelConfig(layouts, F32_WORD, matrices)
 
-    def cycles(self) -> float:
+    def cycles(self, config: PanelConfig) -> float:
         problem, vlen = self.problem, self.isa.vlen
         channels, cols = problem.source_channels, problem.result_channels
         widest = (ceil_div(vlen, cols) - (vlen % cols == 0 or cols % vlen == 0)) * channels
@@ -69,17 +64,19 @@ class Depthwise(ActivationImplementation):
             cycles += pixels * (2 + channels * d.kernel * h.kernel * w.kernel * per_tap)
         return problem.images * ceil_div(problem.groups * cols, vlen) * cycles
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: PanelConfig, program: Program) -> None:
         problem, vlen = self.problem, self.isa.vlen
         self.check_zero_point(program)
-        sizes = [part.nbytes(F32_WORD, vlen) for part in self.matrices]
+        sizes = [part.nbytes(F32_WORD, vlen) for part in config.matrices]
         for phase, weights, output in self.phase_jobs(program, sizes):
             src = Image.of(program.tensors[problem.source], phase.windows, problem.groups)
             if phase.kernel is None:
                 src = src._replace(windows=(src.windows[0]._replace(kernel=0), *src.windows[1:]))
-            self._add_phase(program, src, weights, output)
+            self._add_phase(config, program, src, weights, output)
 
-    def _add_phase(self, program: Program, src: Image, weights: Ref, output: Struct) -> None:
+    def _add_phase(
+        self, config: PanelConfig, program: Program, src: Image, weights: Ref, output: Output
+    ) -> None:
         problem, vlen, (d, h, w) = self.problem, self.isa.vlen, src.windows
         cols, has_ring = problem.groups * problem.result_channels, self._gains_from_ring(src)
         prefetches = src.dtype is F32 and program.tensors[problem.source].desc.nbytes > CACHED_BYTES
@@ -122,7 +119,7 @@ class Depthwise(ActivationImplementation):
             "depthwise" if has_ring else "small_groups",
             params,
             items=blocks * ceil_div(h.output, height),
-            cycles=self.cycles() / len(problem.phases.phases),
+            cycles=self.cycles(config) / len(problem.phases.phases),
         )
 
     def _gains_from_ring(self, src: Image) -> bool:

@@ -14,7 +14,7 @@ from primdnn.engine.describe.problem import Problem, check_dims, output_desc
 from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
 from primdnn.engine.tensor.memory_desc import MemoryDesc
-from primdnn.primitives.common.every_gradient import EveryGradientProblem
+from primdnn.primitives.common.every_gradient import EveryGradientProblem, Kinds, both_passes
 from primdnn.primitives.common.product.problem import result_type
 from primdnn.primitives.common.window import (
     Padding,
@@ -51,6 +51,11 @@ class _WindowedDesc(Descriptor):
     groups: int = 1
     algorithm: str = "auto"
     prop_kind: PropKind | str = PropKind.FORWARD_INFERENCE
+
+    def rivals(self) -> Kinds:
+        """The implementations to choose from."""
+        is_paired = self.prop_kind is PropKind.BACKWARD
+        return both_passes(self.implementations) if is_paired else self.implementations
 
     def _check_weights(self, expected: str, *, transposed: bool) -> None:
         spatial_dims("src", self.src)

@@ -1,12 +1,13 @@
 """The gradient of a convolution's weights and bias."""
 
+from dataclasses import dataclass
 from math import prod
 
 from primdnn.cdefs import lib
-from primdnn.engine.dispatch.implementation import Implementation, Layouts
+from primdnn.engine.dispatch.implementation import C, Config, Implementation
 from primdnn.engine.jobs.program import ABSENT, Program, Tensor
 from primdnn.engine.tensor.data_type import F32
-from primdnn.engine.tensor.layout import ceil_div
+from primdnn.engine.tensor.layout import Dims, ceil_div
 from primdnn.engine.tensor.memory_desc import is_contiguous_along
 from primdnn.primitives.common.product.blocking import ENOUGH_ITEMS, tile_cycles
 from primdnn.primitives.common.product.gradient import (
@@ -19,20 +20,24 @@ from primdnn.primitives.common.product.panels import F32_WORD
 from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
 
 
-class GradientImplementation(Implementation[ConvolutionProblem]):
+class GradientImplementation(Implementation[ConvolutionProblem, C]):
     """The weights' rows are (tap, x channel), and their columns the channels of y."""
 
-    @classmethod
-    def is_likely(cls, problem: ConvolutionProblem) -> bool:
-        return problem.is_weights_gradient
-
     def require_gradient(self) -> None:
-        """Declines any other direction. Sets `row_axes` and `pixels`."""
+        """Declines any other direction."""
         problem = self.problem
         self.require(problem.direction is Direction.WEIGHTS, "needs prop_kind backward_weights")
         self.require(problem.algorithm != "winograd", "algorithm='winograd' excludes it")
-        self.row_axes = (*range(2, problem.rank), 1)
-        self.pixels = problem.images * prod([w.output for w in problem.windows])
+
+    @property
+    def row_axes(self) -> Dims:
+        """The axes of the weights that make up a row."""
+        return (*range(2, self.problem.rank), 1)
+
+    @property
+    def pixels(self) -> int:
+        """The length of each sum."""
+        return self.problem.images * prod([w.output for w in self.problem.windows])
 
     def product_cycles(self) -> float:
         """The time of the tiles, and of packing y."""
@@ -41,7 +46,7 @@ class GradientImplementation(Implementation[ConvolutionProblem]):
         packing = self.pixels * ceil_div(rows, lib.MAX_BLOCK_ROWS) * (4 + cols / 4)
         return problem.groups * (tile_cycles(self.isa, rows, cols, self.pixels) + packing)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: C, program: Program) -> None:
         problem, tensors = self.problem, program.tensors
         bias = tensors.get("diff_bias")
         if self.pixels == 0 or tensors["diff_weights"].desc.size == 0:
@@ -49,49 +54,66 @@ class GradientImplementation(Implementation[ConvolutionProblem]):
         else:
             x = Image.of(tensors[problem.x], problem.windows, problem.groups)
             y = Image.pointwise(tensors[problem.y], problem.groups)
-            if self.plan_weights(program, x, y, None if problem.transposed else bias):
+            if self.plan_weights(config, program, x, y, None if problem.transposed else bias):
                 bias = bias if problem.transposed else None
         if bias is not None:
             add_bias_gradient(program, tensors["diff_dst"], bias)
 
-    def plan_weights(self, program: Program, x: Image, y: Image, y_sums: Tensor | None) -> bool:
+    def plan_weights(
+        self, config: C, program: Program, x: Image, y: Image, y_sums: Tensor | None
+    ) -> bool:
         """Adds the jobs for the weights, and returns whether they also fill `y_sums`."""
         raise NotImplementedError
 
 
-class DirectGradient(GradientImplementation):
+@dataclass(frozen=True)
+class DirectGradientConfig(Config):
+    """`packs_source` says that x is first copied, as f32 and with its padding."""
+
+    packs_source: bool
+
+
+class DirectGradient(GradientImplementation[DirectGradientConfig]):
     """Reads x where it lies, or from one padded copy."""
 
     name = "direct"
 
-    def accept(self) -> Layouts:
+    def accept(self) -> DirectGradientConfig:
         problem, order = self.problem, self.problem.channels_last
         self.require_gradient()
-        self.packs_source = (
+        packs_source = (
             any(w.is_padded for w in problem.windows) or problem.args[problem.x].dtype is not F32
         )
         inputs = prod([w.input for w in problem.windows])
         modest = prod(padded_sizes(problem.windows)) <= 4 * inputs + 64
         self.require(modest, "needs less padding")
-        return {
+        layouts = {
             problem.x: self.contiguous(problem.x, order),
             problem.y: self.contiguous(problem.y, order),
             "diff_weights": self.contiguous("diff_weights", (*self.row_axes, 0)),
         }
+        return DirectGradientConfig(layouts, packs_source)
 
-    def cycles(self) -> float:
+    def cycles(self, config: DirectGradientConfig) -> float:
         problem = self.problem
         x = problem.args[problem.x]
         cycles = self.product_cycles() * (
             1 + 0.7 / max(1, problem.windows[2].output) * (problem.taps > 1)
         )
-        if self.packs_source:
+        if config.packs_source:
             return cycles + 2000 + x.size * 0.4
         # Pixels a large power of two apart compete for a few cache sets.
         return cycles * (1.3 if x.dims[1] * problem.windows[2].stride % 256 == 0 else 1)
 
-    def plan_weights(self, program: Program, x: Image, y: Image, y_sums: Tensor | None) -> bool:
-        if self.packs_source:
+    def plan_weights(
+        self,
+        config: DirectGradientConfig,
+        program: Program,
+        x: Image,
+        y: Image,
+        y_sums: Tensor | None,
+    ) -> bool:
+        if config.packs_source:
             # A spare cache line keeps pixels from competing for a few sets.
             floats = x.channels * x.groups
             floats += 16 if floats % 64 == 0 else 0
@@ -103,23 +125,23 @@ class DirectGradient(GradientImplementation):
         return True
 
 
-class Im2colGradient(GradientImplementation):
+class Im2colGradient(GradientImplementation[Config]):
     """Each item gathers x into a column buffer, from any layout and float type."""
 
     name = "gemm"
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         problem = self.problem
         self.require_gradient()
-        self.layouts = {
+        layouts = {
             problem.x: self.plain(problem.x, problem.channels_last),
             problem.y: self.plain(problem.y, problem.channels_last),
             "diff_weights": self.plain("diff_weights", (*self.row_axes, 0)),
         }
-        return self.layouts
+        return Config(layouts)
 
-    def cycles(self) -> float:
-        problem, layouts = self.problem, self.layouts
+    def cycles(self, config: Config) -> float:
+        problem, layouts = self.problem, config.layouts
         vectors = is_contiguous_along(layouts[problem.x], 1) and problem.x_channels >= self.isa.vlen
         each = 4 + problem.x_channels * (0.2 if vectors else 1.5)
         cycles = (
@@ -135,7 +157,9 @@ class Im2colGradient(GradientImplementation):
             cycles += layouts["diff_weights"].size * 3
         return self.product_cycles() + cycles
 
-    def plan_weights(self, program: Program, x: Image, y: Image, y_sums: Tensor | None) -> bool:
+    def plan_weights(
+        self, config: Config, program: Program, x: Image, y: Image, y_sums: Tensor | None
+    ) -> bool:
         weights = program.tensors["diff_weights"]
         add_weights_gradient(
             program, x.with_merged_taps(F32_WORD), y, weights, self.row_axes, column_sums=y_sums
@@ -143,26 +167,30 @@ class Im2colGradient(GradientImplementation):
         return True
 
 
-class DepthwiseGradient(GradientImplementation):
+class DepthwiseGradient(GradientImplementation[Config]):
     """Vectorised over channels, for groups of one input and one output."""
 
     name = "depthwise"
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         problem, order = self.problem, self.problem.channels_last
         self.require_gradient()
         is_depthwise = problem.groups > 1 and problem.x_channels == problem.y_channels == 1
         self.require(is_depthwise, "needs groups of one input and one output channel")
-        return {
-            problem.x: self.contiguous(problem.x, order, F32),
-            problem.y: self.contiguous(problem.y, order, F32),
-            "diff_weights": self.plain("diff_weights", (*self.row_axes, 0)),
-        }
+        return Config(
+            {
+                problem.x: self.contiguous(problem.x, order, F32),
+                problem.y: self.contiguous(problem.y, order, F32),
+                "diff_weights": self.plain("diff_weights", (*self.row_axes, 0)),
+            }
+        )
 
-    def cycles(self) -> float:
+    def cycles(self, config: Config) -> float:
         return self.pixels * self.problem.taps * 1.5 * ceil_div(self.problem.groups, self.isa.vlen)
 
-    def plan_weights(self, program: Program, x: Image, y: Image, y_sums: Tensor | None) -> bool:
+    def plan_weights(
+        self, config: Config, program: Program, x: Image, y: Image, y_sums: Tensor | None
+    ) -> bool:
         channels, block_cols = self.problem.groups, 64
         lines, blocks = y.pixels // y.windows[2].output, ceil_div(channels, block_cols)
         splits = max(1, min(ceil_div(ENOUGH_ITEMS, blocks), lines, y.pixels // 64))
@@ -176,6 +204,8 @@ class DepthwiseGradient(GradientImplementation):
             "lines": lines,
             "splits": splits,
         }
-        program.add_job("depthwise_gradient", params, items=splits * blocks, cycles=self.cycles())
+        program.add_job(
+            "depthwise_gradient", params, items=splits * blocks, cycles=self.cycles(config)
+        )
         add_split_sum(program, parts, splits, program.tensors["diff_weights"], self.row_axes, 0)
         return False

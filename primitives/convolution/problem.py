@@ -7,10 +7,7 @@ from math import prod
 from primdnn.cdefs import lib
 from primdnn.engine.describe.attr import Attr
 from primdnn.engine.enums import PropKind
-from primdnn.engine.jobs.copy import add_copy
-from primdnn.engine.jobs.program import Program, Tensor
-from primdnn.engine.tensor.layout import dense_strides
-from primdnn.engine.tensor.memory_desc import MemoryDesc, channels_last, strided
+from primdnn.engine.tensor.memory_desc import MemoryDesc, channels_last
 from primdnn.primitives.common.product.problem import ProductProblem
 from primdnn.primitives.common.window import Window, as_3d
 from primdnn.primitives.convolution.phases import Phases, adjoint_phases, forward_phases
@@ -29,6 +26,8 @@ class ConvolutionProblem(ProductProblem):
 
     `x` and `y` name those arguments. `x_channels` and `y_channels` are per group.
     """
+
+    channel_axis = 1
 
     def __init__(
         self,
@@ -68,7 +67,8 @@ class ConvolutionProblem(ProductProblem):
         # The channels of a group that are summed over, and that are produced.
         self.source_channels = self.y_channels if is_adjoint else self.x_channels
         self.result_channels = self.x_channels if is_adjoint else self.y_channels
-        if self.value_axes or self.is_integer:
+        self.result_groups = self.groups if is_adjoint else 1
+        if self.quantization or self.is_integer:
             by_channel = {0: 1}
             if is_adjoint:
                 by_channel = {0: 1, 1: 1} if self.y_channels == 1 else {1: 1}
@@ -85,23 +85,3 @@ class ConvolutionProblem(ProductProblem):
         """The result as plain forward convolutions of the source."""
         split = adjoint_phases if self.direction is Direction.ADJOINT else forward_phases
         return split(self.windows)
-
-    def value(self, program: Program, name: str) -> Tensor | None:
-        """The adjoint's channels are (group, weights axis 1), so its values are laid out anew."""
-        axes = self.value_axes.get(name)
-        is_grouped_adjoint = self.direction is Direction.ADJOINT and self.groups > 1
-        if not axes or not is_grouped_adjoint or not name.startswith("weights"):
-            return super().value(program, name)
-        given, dims = program.tensors[name], (self.groups, self.x_channels)
-        sizes = [self.args["weights"].dims[axis] for axis in axes]
-        steps = dict(zip(axes, dense_strides(sizes), strict=True))
-        spread = program.book_dense(name, dims, given.dtype)
-        by_group = strided(dims, given.dtype, (steps.get(0, 0), steps.get(1, 0)))
-        add_copy(program, Tensor(given.at, by_group), spread)
-        return self.spread_bias(Tensor(spread.at, spread.desc.reshape((-1,))))
-
-    def spread_bias(self, bias: Tensor) -> Tensor:
-        """Along the channels."""
-        dims = self.args[self.result].dims
-        strides = (0, bias.strides[0]) + (0,) * (self.rank - 2)
-        return Tensor(bias.at, strided(dims, bias.dtype, strides))

@@ -1,9 +1,10 @@
 """Winograd's minimal filtering, for 3 x 3 taps on the last two axes."""
 
+from dataclasses import dataclass
 from typing import ClassVar
 
 from primdnn.cdefs import lib
-from primdnn.engine.dispatch.implementation import Layouts
+from primdnn.engine.dispatch.implementation import Config
 from primdnn.engine.jobs.packing import FORMATS, PackedFormat
 from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.tensor.data_type import F32
@@ -15,11 +16,12 @@ from primdnn.primitives.common.product.blocking import (
     tile_cycles,
     with_weights,
 )
+from primdnn.primitives.common.product.epilogue import product_epilogue
 from primdnn.primitives.common.product.image import Image
 from primdnn.primitives.common.product.panels import packing_isa
 from primdnn.primitives.common.window import Window, as_5d
 from primdnn.primitives.convolution.base import ActivationImplementation
-from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
+from primdnn.primitives.convolution.problem import Direction
 
 FORMAT, VERSION = "winograd", 1
 # The transforms amplify rounding errors, so sums are blocked more finely than elsewhere.
@@ -28,7 +30,15 @@ BLOCK_DEPTH = 256
 FUSED_TILES, SHARED_TILES = 4, 9
 
 
-class Winograd(ActivationImplementation):
+@dataclass(frozen=True)
+class WinogradConfig(Config):
+    """`depth` is the words of one depth tap, and `points` those of a transformed tile."""
+
+    depth: int
+    points: int
+
+
+class Winograd(ActivationImplementation[WinogradConfig]):
     """F(m x m, 3 x 3): (m + 2)^2 multiplications for m^2 outputs, where direct takes 9 m^2.
 
     A dilated problem is one of dilation 1 on each phase of the image. Depth taps join the sum.
@@ -37,11 +47,7 @@ class Winograd(ActivationImplementation):
 
     m: ClassVar[int]
 
-    @classmethod
-    def is_likely(cls, problem: ConvolutionProblem) -> bool:
-        return problem.windows[2].kernel == 3 and problem.windows[2].stride == 1
-
-    def accept(self) -> Layouts:
+    def accept(self) -> WinogradConfig:
         problem, isa = self.problem, self.isa
         self.require_activation(is_winograd=True)
         d, h, w = problem.windows
@@ -53,19 +59,20 @@ class Winograd(ActivationImplementation):
             self.require(not problem.has_weights_zero_point, "needs weights with no zero point")
             terms = problem.taps * problem.source_channels
             self.require(4 * terms * 255 * 128 < 1 << 31, "needs a shorter sum to be exact")
-        self.depth = ceil_div(problem.source_channels, 2 if problem.is_integer else 1)
+        depth = ceil_div(problem.source_channels, 2 if problem.is_integer else 1)
         self.require(problem.source_channels > 0, "needs channels to sum over")
-        self.points = (self.m + 2) ** 2
+        points = (self.m + 2) ** 2
         cols = round_up(problem.result_channels, isa.vlen)
-        self.nbytes = 4 * self.points * d.kernel * self.depth * cols
+        nbytes = 4 * points * d.kernel * depth * cols
         key = (self.m, isa.vlen, isa.tile_cols, problem.direction is Direction.ADJOINT)
-        return {
-            "weights": packed(problem.args["weights"], Packing(FORMAT, VERSION, key, self.nbytes)),
+        layouts = {
+            "weights": packed(problem.args["weights"], Packing(FORMAT, VERSION, key, nbytes)),
             problem.source: self.contiguous(
                 problem.source, problem.channels_last, None if problem.is_integer else F32
             ),
             problem.result: self.contiguous(problem.result, problem.channels_last),
         }
+        return WinogradConfig(layouts, depth, points)
 
     def _tiles(self, w: Window) -> int:
         whole, rest = divmod(w.output, self.m * w.dilation)
@@ -75,20 +82,20 @@ class Winograd(ActivationImplementation):
         d, h, w = self.problem.phases.phases[0].windows
         return self.problem.images * d.output * self._tiles(h) * self._tiles(w)
 
-    def cycles(self) -> float:
+    def cycles(self, config: WinogradConfig) -> float:
         problem, isa, rows = self.problem, self.isa, self._rows()
         depth_taps = problem.windows[0].kernel
-        channels, cols = self.depth, problem.result_channels
-        products = self.points * tile_cycles(isa, rows, cols, channels, depth_taps)
+        channels, cols = config.depth, problem.result_channels
+        products = config.points * tile_cycles(isa, rows, cols, channels, depth_taps)
         vectors = depth_taps * ceil_div(channels, isa.vlen) + ceil_div(cols, isa.vlen)
-        transforms = rows * (150 + vectors * self.points * 5)
-        return with_weights(1.08 * products, self.nbytes) + transforms + 3000
+        transforms = rows * (150 + vectors * config.points * 5)
+        return with_weights(1.08 * products, config.layouts["weights"].nbytes) + transforms + 3000
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: WinogradConfig, program: Program) -> None:
         problem, isa, rows = self.problem, self.isa, self._rows()
         src = Image.of(program.tensors[problem.source], problem.phases.phases[0].windows)
         cols = problem.result_channels
-        row_stride = src.windows[0].kernel * round_up(self.depth, isa.vlen)
+        row_stride = src.windows[0].kernel * round_up(config.depth, isa.vlen)
         if row_stride % 256 == 0:
             row_stride += 16
         blocking, is_fused = self._blocking(rows, cols, program.threads)
@@ -96,7 +103,7 @@ class Winograd(ActivationImplementation):
         # An odd number of cache lines spreads the points over the cache's sets.
         point_stride = (ceil_div((block_rows if is_fused else rows) * row_stride, 16) | 1) * 16
         pass_cols = min(blocking.block_cols, 4 * isa.vlen if problem.is_integer else isa.tile_cols)
-        products = self.points * (block_rows * pass_cols + 32)
+        products = config.points * (block_rows * pass_cols + 32)
         lines = self.m * lib.LINE_PIXELS * pass_cols
         self.check_zero_point(program)
         input_rows = ceil_div(256, row_stride)
@@ -104,26 +111,28 @@ class Winograd(ActivationImplementation):
             "src": src.struct(),
             "weights": program.ref("weights"),
             "m": self.m,
-            "depth": self.depth,
+            "depth": config.depth,
             "tiles_high": self._tiles(src.windows[1]),
             "tiles_wide": self._tiles(src.windows[2]),
             "point_stride": point_stride,
             "row_stride": row_stride,
             "input_rows": input_rows,
-            "block_depth": even_block(self.depth, BLOCK_DEPTH, 16),
+            "block_depth": even_block(config.depth, BLOCK_DEPTH, 16),
             "pass_cols": pass_cols,
             "blocking": blocking,
-            "inputs": program.book("inputs", self.points * point_stride, F32, per_thread=is_fused),
+            "inputs": program.book(
+                "inputs", config.points * point_stride, F32, per_thread=is_fused
+            ),
             "products": program.book("products", products, F32, per_thread=True),
             "lines": program.book("lines", lines, F32, per_thread=True),
-            "output": self.output(self.epilogue(program)),
+            "output": self.output(program, product_epilogue(problem, program)),
         }
         if not is_fused:
-            cycles = rows * row_stride * self.points / 2
+            cycles = rows * row_stride * config.points / 2
             program.add_job(
                 "winograd_inputs", params, items=ceil_div(rows, input_rows), cycles=cycles
             )
-        program.add_job("winograd", params, items=blocking.items, cycles=self.cycles())
+        program.add_job("winograd", params, items=blocking.items, cycles=self.cycles(config))
 
     def _blocking(self, rows: int, cols: int, threads: int) -> tuple[Blocking, bool]:
         """Also says whether each item transforms its own inputs, which then stay in its cache.

@@ -1,7 +1,7 @@
 """Eltwise's implementations."""
 
 from primdnn.cdefs import lib
-from primdnn.engine.dispatch.implementation import Layouts, Reference
+from primdnn.engine.dispatch.implementation import Config, Reference
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.data_type import F32
@@ -23,7 +23,7 @@ class VectorEltwise(DenseImplementation[EltwiseProblem]):
 
     name = "vector"
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         if not self.problem.is_forward:
             return super().accept()
         order = self.order()
@@ -32,9 +32,9 @@ class VectorEltwise(DenseImplementation[EltwiseProblem]):
         for name, desc in layouts.items():
             if desc.strides and inner and desc.strides[inner[0]] != 1:
                 layouts[name] = self.dense(name, order)
-        return layouts
+        return Config(layouts)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         data, result = program.tensors[problem.data], program.tensors[problem.result]
         count = data.desc.size
@@ -56,7 +56,7 @@ class VectorEltwise(DenseImplementation[EltwiseProblem]):
 class ReferenceEltwise(Reference[EltwiseProblem]):
     """One element at a time, through the C library's functions."""
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         data = program.tensors[problem.data]
         if problem.is_forward:

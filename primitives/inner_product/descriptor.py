@@ -14,7 +14,7 @@ from primdnn.engine.describe.problem import Problem, check_dims, output_desc
 from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, shown
 from primdnn.engine.tensor.memory_desc import MemoryDesc
-from primdnn.primitives.common.every_gradient import EveryGradientProblem
+from primdnn.primitives.common.every_gradient import EveryGradientProblem, Kinds, both_passes
 from primdnn.primitives.common.product.matrices import Shape
 from primdnn.primitives.common.product.problem import ProductProblem, result_type
 
@@ -35,6 +35,11 @@ class InnerProductDesc(Descriptor):
     weights: MemoryDesc
     bias: MemoryDesc | None = None
     prop_kind: PropKind | str = PropKind.FORWARD_INFERENCE
+
+    def rivals(self) -> Kinds:
+        """The implementations to choose from."""
+        is_paired = self.prop_kind is PropKind.BACKWARD
+        return both_passes(self.implementations) if is_paired else self.implementations
 
     def problem(self, attr: Attr, hint: Problem | None) -> Problem:
         """Checks the problem as a whole."""

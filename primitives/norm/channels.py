@@ -4,6 +4,7 @@ from math import prod
 
 from primdnn.cdefs import lib
 from primdnn.engine.describe.eltwise import resolve_eltwise
+from primdnn.engine.dispatch.implementation import Config
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.layout import Dims, ceil_div
@@ -33,7 +34,7 @@ class ChannelNorm(DenseImplementation[NormProblem]):
             return (0, *spatial, 1)
         return (0, 1, *spatial)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         if plan_empty(problem, program):
             return

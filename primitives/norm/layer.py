@@ -1,5 +1,6 @@
 """Layer and RMS norm."""
 
+from primdnn.engine.dispatch.implementation import Config
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.layout import Dims, dense_strides
@@ -18,7 +19,7 @@ class LayerNorm(DenseImplementation[NormProblem]):
         last = self.problem.channel_axis
         return (*(axis for axis in self.given_order() if axis != last), last)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         if plan_empty(problem, program):
             return

@@ -2,7 +2,7 @@
 
 from math import prod
 
-from primdnn.engine.dispatch.implementation import Reference
+from primdnn.engine.dispatch.implementation import Config, Reference
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program
 from primdnn.primitives.common.dense import permuted
@@ -13,7 +13,7 @@ from primdnn.primitives.norm.descriptor import NormProblem
 class ReferenceNorm(Reference[NormProblem]):
     """One mean and variance at a time."""
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         if plan_empty(problem, program):
             return
@@ -25,7 +25,7 @@ class ReferenceNorm(Reference[NormProblem]):
         params = {
             "norm": norm_struct(problem, program),
             "channel_step": prod(problem.dims[axis] for axis in after_channel),
-            "epilogue": epilogue.struct(order, None),
+            "epilogue": epilogue.struct(program, order, None),
         }
         for name in {"src", "diff_dst"} & {*problem.args}:
             params[name] = permuted(program.tensors[name], order).struct()

@@ -4,12 +4,12 @@ from math import prod
 from typing import Any
 
 from primdnn.cdefs import lib
-from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.dispatch.implementation import Config, Implementation, Reference
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.tensor.data_type import F32, INT8_TYPES, S32
 from primdnn.engine.tensor.layout import ceil_div, merge_axes, round_up
-from primdnn.engine.tensor.memory_desc import axis_order, channels_last, dense
+from primdnn.engine.tensor.memory_desc import MemoryDesc, axis_order, channels_last, dense
 from primdnn.primitives.common.window import as_3d, struct_5d
 from primdnn.primitives.pooling.descriptor import PoolingProblem
 
@@ -21,7 +21,7 @@ ITEM_BYTES = 1 << 17
 
 def _dequantizes_first(problem: PoolingProblem) -> bool:
     """Kernels take one scale and one zero point, for integers. Anything else costs a pass."""
-    axes = [axes for name, axes in problem.value_axes.items() if name.startswith("src_")]
+    axes = [arg.axes for arg in problem.quantization.values() if arg.tensor == "src"]
     return any(axes) or (bool(axes) and not problem.args["src"].dtype.is_integer)
 
 
@@ -50,10 +50,10 @@ def _has_evenly_spaced(tensor: Tensor, axes: slice) -> bool:
     return len(merge_axes(tensor.dims[axes], [tensor.strides[axes]])[0]) == 1
 
 
-class _Vectorised(Implementation[PoolingProblem]):
+class _Vectorised(Implementation[PoolingProblem, Config]):
     """What the fast implementations share."""
 
-    def layouts(self, order: tuple[int, ...]) -> Layouts:
+    def layouts(self, order: tuple[int, ...]) -> dict[str, MemoryDesc]:
         """Both tensors contiguous along the last axis of `order`. Gradients are f32."""
         problem = self.problem
         dtype = None if problem.is_forward else F32
@@ -65,7 +65,13 @@ class _Vectorised(Implementation[PoolingProblem]):
         return layouts
 
     def add_forward(
-        self, program: Program, kernel: str, col_axis: int, items: int, **fields: int
+        self,
+        config: Config,
+        program: Program,
+        kernel: str,
+        col_axis: int,
+        items: int,
+        **fields: int,
     ) -> None:
         """Adds the job of a kernel whose epilogue has `col_axis` as its columns."""
         dst = program.tensors["dst"]
@@ -76,8 +82,8 @@ class _Vectorised(Implementation[PoolingProblem]):
         if params.get("is_direct") and (epilogue.stages or dst.dtype is not computed):
             params["is_direct"] = False
         if not params.get("is_direct"):
-            params["epilogue"] = epilogue.struct(row_axes, col_axis)
-        program.add_job(kernel, params, items=items, cycles=self.cycles())
+            params["epilogue"] = epilogue.struct(program, row_axes, col_axis)
+        program.add_job(kernel, params, items=items, cycles=self.cycles(config))
 
 
 class Channels(_Vectorised):
@@ -85,19 +91,19 @@ class Channels(_Vectorised):
 
     name = "channels"
 
-    def accept(self) -> Layouts:
-        return self.layouts(channels_last(len(self.problem.windows) + 2))
+    def accept(self) -> Config:
+        return Config(self.layouts(channels_last(len(self.problem.windows) + 2)))
 
     def _takes_bytes(self) -> bool:
         problem = self.problem
         return (
             all(problem.args[name].dtype in INT8_TYPES for name in (problem.src, problem.dst))
             and problem.taps <= lib.POOLING_TAPS
-            and not (problem.attr.post_ops or any(problem.value_axes.values()))
+            and not (problem.attr.post_ops or problem.has_varying_quantization)
             and "workspace" not in problem.args
         )
 
-    def cycles(self) -> float:
+    def cycles(self, config: Config) -> float:
         batch, channels, *outputs = self.problem.args[self.problem.dst].dims
         taps = prod(min(w.kernel, w.input) for w in self.problem.windows)
         vectors = ceil_div(channels, self.isa.vlen * (4 if self._takes_bytes() else 1))
@@ -108,50 +114,52 @@ class Channels(_Vectorised):
         block = round_up(ceil_div(channels, ceil_div(ENOUGH_ITEMS, others)), multiple)
         return min(block, channels, int(lib.POOLING_CHANNELS))
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         batch, channels, *sizes = program.tensors[self.problem.result].dims
         rows, cols = batch * prod(sizes[:-1]), sizes[-1]
         if not self.problem.is_forward:
             block = self._channel_block(rows, 64)
             params = _params(self.problem, program) | {"block_channels": block}
             items = rows * ceil_div(channels, block)
-            program.add_job("pooling_backward", params, items=items, cycles=2 * self.cycles())
+            program.add_job("pooling_backward", params, items=items, cycles=2 * self.cycles(config))
             return
         if program.tensors["src"].dtype is S32 and not _dequantizes_first(self.problem):
             block = self._channel_block(rows, 64)
             items, is_exact = rows * ceil_div(channels, block), "src_scale" not in program.tensors
             self.add_forward(
-                program, "pooling_s32", 1, items, is_direct=is_exact, block_channels=block
+                config, program, "pooling_s32", 1, items, is_direct=is_exact, block_channels=block
             )
             return
         takes_bytes = self._takes_bytes()
         size = program.tensors["src"].dtype.size
         # A tap reads at least a kilobyte where it can, so that the hardware prefetches it.
         block = self._channel_block(rows * cols, 1024 // size)
-        lanes = round_up(block, self.isa.vlen)
-        pixels = ceil_div(ITEM_BYTES, self.problem.taps * lanes * size)
-        most_cols = min(pixels, lib.POOLING_BLOCK * (4 if takes_bytes else 1) // lanes)
+        width = round_up(block, self.isa.vlen)
+        pixels = ceil_div(ITEM_BYTES, self.problem.taps * width * size)
+        most_cols = min(pixels, lib.POOLING_BLOCK * (4 if takes_bytes else 1) // width)
         block_cols = ceil_div(cols, ceil_div(cols, most_cols))
         block_rows = max(pixels // cols, 1)
         items = ceil_div(rows, block_rows) * ceil_div(cols, block_cols) * ceil_div(channels, block)
         blocks = {"block_channels": block, "block_rows": block_rows, "block_cols": block_cols}
         if not takes_bytes:
-            self.add_forward(program, "pooling_channels", 1, items, is_direct=True, **blocks)
+            self.add_forward(
+                config, program, "pooling_channels", 1, items, is_direct=True, **blocks
+            )
             return
         params = _params(self.problem, program) | blocks
         params |= {name: program.ref(name) for name in ("dst_scale", "dst_zero_point")}
-        program.add_job("pooling_bytes", params, items=items, cycles=self.cycles())
+        program.add_job("pooling_bytes", params, items=items, cycles=self.cycles(config))
 
 
 class _ChannelsFirst(_Vectorised):
     """What the channels-first implementations share."""
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         self.require(self.problem.is_forward, "needs a forward pass")
         self.require(self.problem.args["src"].dtype is not S32, "needs a source other than s32")
         self.require("workspace" not in self.problem.args, "writes no workspace")
         self.require(not self.problem.args["src"].is_any, "leaves `any` to channels last")
-        return self.layouts(tuple(range(len(self.problem.windows) + 2)))
+        return Config(self.layouts(tuple(range(len(self.problem.windows) + 2))))
 
 
 class Planes(_ChannelsFirst):
@@ -159,28 +167,28 @@ class Planes(_ChannelsFirst):
 
     name = "planes"
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         windows = self.problem.windows
         self.require(
             all(w.output == 1 and w.kernel == w.extent == w.input for w in windows)
             and not any(w.before or w.after for w in windows),
             "needs one window over the whole input",
         )
-        layouts = super().accept()
+        layouts = dict(super().accept().layouts)
         src = layouts["src"]
         if merge_axes(src.dims[2:], [(src.strides or ())[2:]])[1][0] != (1,):
             layouts["src"] = self.dense("src")
-        return layouts
+        return Config(layouts)
 
-    def cycles(self) -> float:
+    def cycles(self, config: Config) -> float:
         planes = prod(self.problem.args["src"].dims[:2])
         return planes * (15 + 1.5 * self.problem.taps / self.isa.vlen)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         batch, channels = program.tensors["dst"].dims[:2]
         block = min(ceil_div(4096, self.problem.taps), lib.POOLING_CHANNELS)
         items = batch * ceil_div(channels, block)
-        self.add_forward(program, "pooling_planes", 1, items, block_channels=block)
+        self.add_forward(config, program, "pooling_planes", 1, items, block_channels=block)
 
 
 class Rows(_ChannelsFirst):
@@ -188,7 +196,7 @@ class Rows(_ChannelsFirst):
 
     name = "rows"
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         width = self.problem.windows[-1]
         self.require(
             self.problem.taps // width.kernel <= lib.POOLING_TAPS and width.extent <= 128,
@@ -197,13 +205,13 @@ class Rows(_ChannelsFirst):
         self.require(width.stride <= 16, "needs a stride of at most 16")
         return super().accept()
 
-    def cycles(self) -> float:
+    def cycles(self, config: Config) -> float:
         width, dims = self.problem.windows[-1], self.problem.args["dst"].dims
         down = (width.input / self.isa.vlen + 1) * 1.5 * self.problem.taps / width.kernel
         across = ceil_div(width.output, self.isa.vlen) * width.stride * (width.kernel + 2)
         return prod(dims[:-1]) * (20 + down + across)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         dst, width, vlen = program.tensors["dst"], self.problem.windows[-1], self.isa.vlen
         batch, channels, *sizes = dst.dims
         rows, cols = prod(sizes[:-1]), sizes[-1]
@@ -214,6 +222,7 @@ class Rows(_ChannelsFirst):
         block = max(1, min(most_rows // rows, batch * channels // ENOUGH_ITEMS))
         items = ceil_div(channels, block) * ceil_div(rows, block_rows) * ceil_div(cols, block_cols)
         self.add_forward(
+            config,
             program,
             "pooling_rows",
             len(dst.dims) - 1,
@@ -229,11 +238,11 @@ class Rows(_ChannelsFirst):
 class ReferencePooling(Reference[PoolingProblem]):
     """One window at a time."""
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         params, dst = _params(problem, program), program.tensors[problem.dst]
         if problem.is_forward:
-            params["epilogue"] = Epilogue(dst).finish(problem, program).reference_struct()
+            params["epilogue"] = Epilogue(dst).finish(problem, program).reference_struct(program)
         program.add_job(
             "reference_pooling" if problem.is_forward else "reference_pooling_backward",
             params,

@@ -2,7 +2,7 @@
 
 from primdnn.cdefs import lib
 from primdnn.engine.describe.eltwise import resolve_eltwise
-from primdnn.engine.dispatch.implementation import Layouts, Reference
+from primdnn.engine.dispatch.implementation import Config, Reference
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.data_type import F32, INT8_TYPES
@@ -30,12 +30,12 @@ class VectorReduction(DenseImplementation[ReductionProblem]):
             return dtype.is_integer
         return problem.op == lib.REDUCE_SUM and problem.length >= 1 << 15
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         order = self.order()
         src = self.dense("src", order, None if self._needs_exact() else F32)
-        return {"src": src, "dst": self.dense("dst", order)}
+        return Config({"src": src, "dst": self.dense("dst", order)})
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem, order, exact = self.problem, self.order(), self._needs_exact()
         src, dst, power = program.tensors["src"], program.tensors["dst"], problem.power
         if power not in (0, 1, 2) and not exact and problem.length:
@@ -60,14 +60,14 @@ class VectorReduction(DenseImplementation[ReductionProblem]):
 class ReferenceReduction(Reference[ReductionProblem]):
     """One result at a time."""
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem, src = self.problem, program.tensors["src"]
         order = sorted(range(len(src.dims)), key=lambda axis: axis in problem.axes)
         program.add_job(
             "reference_reduction",
             {"op": problem.op, "power": problem.power, "divisor": problem.divisor}
             | {"src": permuted(src, order).struct(), "length": problem.length}
-            | {"epilogue": _epilogue(problem, program).reference_struct()},
+            | {"epilogue": _epilogue(problem, program).reference_struct(program)},
             items=program.tensors["dst"].desc.size,
             cycles=src.desc.size * 50,
         )

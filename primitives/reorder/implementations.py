@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from primdnn.engine.describe.problem import Problem
-from primdnn.engine.dispatch.implementation import Implementation, Layouts, P, Reference
+from primdnn.engine.dispatch.implementation import Config, Implementation, Layouts, P, Reference
 from primdnn.engine.jobs.copy import add_copy
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program, Tensor
@@ -20,24 +20,24 @@ def _epilogue(problem: Problem, program: Program) -> Epilogue:
     return epilogue.finish(problem, program)
 
 
-class Copy(Implementation[Problem]):
+class Copy(Implementation[Problem, Config]):
     """Copies between any two layouts; with arithmetic, between plain ones."""
 
     name = "copy"
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         src, dst = self.problem.args["src"], self.problem.args["dst"]
         layouts = {"src": self.plain("src"), "dst": self.plain("dst", axis_order(src))}
         if not has_arithmetic(self.problem):
             layouts |= {name: d for name, d in (("src", src), ("dst", dst)) if not d.is_any}
-        return layouts
+        return Config(layouts)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem, src, dst = self.problem, program.tensors["src"], program.tensors["dst"]
-        if problem.attr.post_ops or any(problem.value_axes.values()):
+        if problem.attr.post_ops or problem.has_varying_quantization:
             _epilogue(problem, program).add_map(program, src)
-        elif problem.value_axes:
-            add_strided_copy(program, src, dst, {n: program.ref(n) for n in problem.value_axes})
+        elif problem.quantization:
+            add_strided_copy(program, src, dst, {n: program.ref(n) for n in problem.quantization})
         else:
             add_copy(program, src, dst)
 
@@ -45,7 +45,7 @@ class Copy(Implementation[Problem]):
 class ReferenceReorder(Reference[Problem]):
     """One element at a time."""
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         _epilogue(self.problem, program).add_reference_map(program, program.tensors["src"])
 
 
@@ -62,27 +62,27 @@ def _permuted(problem: TransposeProblem, program: Program) -> Tensor:
     return Tensor(src.at, src.desc.permute(problem.axes))
 
 
-class Transpose(Implementation[TransposeProblem]):
+class Transpose(Implementation[TransposeProblem, Config]):
     """One copy, from a permuted view of the source."""
 
     name = "copy"
 
-    def accept(self) -> Layouts:
-        return _as_given(self.problem)
+    def accept(self) -> Config:
+        return Config(_as_given(self.problem))
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         add_copy(program, _permuted(self.problem, program), program.tensors["dst"])
 
 
 class _RowMajorReference(Reference[P]):
-    def accept(self) -> Layouts:
-        return {name: self.plain(name) for name in self.problem.args}
+    def accept(self) -> Config:
+        return Config({name: self.plain(name) for name in self.problem.args})
 
 
 class ReferenceTranspose(_RowMajorReference[TransposeProblem]):
     """One element at a time."""
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         _add_reference_copy(program, _permuted(self.problem, program), program.tensors["dst"])
 
 
@@ -103,15 +103,15 @@ def _add_through_scratch(program: Program, copy: Callable[[Program, Tensor, Tens
     copy(program, Tensor(flat.at, flat.desc.reshape(dst.dims)), dst)
 
 
-class Reshape(Implementation[Problem]):
+class Reshape(Implementation[Problem, Config]):
     """One copy where either side can be viewed under the other's dims, and otherwise two."""
 
     name = "copy"
 
-    def accept(self) -> Layouts:
-        return _as_given(self.problem)
+    def accept(self) -> Config:
+        return Config(_as_given(self.problem))
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         src, dst = program.tensors["src"], program.tensors["dst"]
         if view := _viewed(src, dst.dims):
             add_copy(program, view, dst)
@@ -120,16 +120,15 @@ class Reshape(Implementation[Problem]):
         else:
             _add_through_scratch(program, add_copy)
 
-    def plan_in_place(self, program: Program) -> bool:
+    def plan_in_place(self, config: Config, program: Program) -> None:
         src, dst = program.tensors["src"], program.tensors["dst"]
         view = _viewed(src, dst.dims)
         if view is None or view.desc != dst.desc:
             _add_through_scratch(program, add_copy)
-        return True
 
 
 class ReferenceReshape(_RowMajorReference[Problem]):
     """One element at a time, always through scratch."""
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         _add_through_scratch(program, _add_reference_copy)

@@ -1,10 +1,11 @@
 """Resampling's implementations."""
 
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 from primdnn.cdefs import lib
-from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.dispatch.implementation import Config, Implementation, Reference
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.data_type import F32, S32, DataType
@@ -23,8 +24,17 @@ def _params(problem: ResamplingProblem, program: Program) -> dict[str, Any]:
     }
 
 
-class _Gather(Implementation[ResamplingProblem]):
-    """What the fast implementations share. Sizes and neighbours are per axis, in three axes."""
+@dataclass(frozen=True)
+class GatherConfig(Config):
+    """For each of three axes: the size that is read, the size written, and the most neighbours."""
+
+    reads: Dims
+    writes: Dims
+    neighbours: Dims
+
+
+class _Gather(Implementation[ResamplingProblem, GatherConfig]):
+    """What the fast implementations share."""
 
     @property
     def dtype(self) -> DataType:
@@ -33,28 +43,35 @@ class _Gather(Implementation[ResamplingProblem]):
         types = {problem.args[name].dtype for name in (problem.source, problem.result)}
         return S32 if types == {S32} and not (problem.is_linear or problem.attr.post_ops) else F32
 
-    def layouts(self, order: Dims) -> Layouts:
+    def configure(self, order: Dims) -> GatherConfig:
         """Both tensors contiguous along the last axis of `order`, and the source as it is read."""
         problem = self.problem
         source, result = problem.args[problem.source], problem.args[problem.result]
-        self.reads, self.writes = as_5d(source.dims, 1)[2:], as_5d(result.dims, 1)[2:]
+        reads, writes = as_5d(source.dims, 1)[2:], as_5d(result.dims, 1)[2:]
         width = 2 if problem.is_linear else 1
-        self.neighbours = [
+        neighbours = [
             min(read, width if problem.is_forward else ceil_div(width * read, written))
-            for read, written in zip(self.reads, self.writes, strict=True)
+            for read, written in zip(reads, writes, strict=True)
         ]
-        return {
+        layouts = {
             problem.source: self.contiguous(problem.source, order, self.dtype),
             problem.result: self.contiguous(problem.result, order),
         }
+        return GatherConfig(layouts, reads, writes, tuple(neighbours))
 
     def add_jobs(
-        self, program: Program, kernel: str, col_axis: int, items: int, fields: dict[str, Any]
+        self,
+        config: GatherConfig,
+        program: Program,
+        kernel: str,
+        col_axis: int,
+        items: int,
+        fields: dict[str, Any],
     ) -> None:
         """Adds the job that fills the matrices, and then the kernel's."""
         result, params = program.tensors[self.problem.result], _params(self.problem, program)
         params["axes"] = []
-        for size, most in zip(self.writes, self.neighbours, strict=True):
+        for size, most in zip(config.writes, config.neighbours, strict=True):
             pitch = round_up(size, self.isa.vlen)
             first, count = (program.book(name, pitch, S32) for name in ("first", "count"))
             weights = program.book("weights", pitch * most, F32)
@@ -62,9 +79,9 @@ class _Gather(Implementation[ResamplingProblem]):
         program.add_job("resampling_matrices", params, items=3, cycles=0)
         epilogue = Epilogue(result).finish(self.problem, program)
         row_axes = [axis for axis in range(len(result.dims)) if axis != col_axis]
-        params |= {"epilogue": epilogue.struct(row_axes, col_axis), **fields}
+        params |= {"epilogue": epilogue.struct(program, row_axes, col_axis), **fields}
         params["is_direct"] &= result.dtype is self.dtype and not epilogue.stages
-        program.add_job(kernel, params, items=items, cycles=self.cycles())
+        program.add_job(kernel, params, items=items, cycles=self.cycles(config))
 
 
 class Channels(_Gather):
@@ -72,22 +89,22 @@ class Channels(_Gather):
 
     name = "channels"
 
-    def accept(self) -> Layouts:
-        return self.layouts(channels_last(len(self.problem.args[self.problem.result].dims)))
+    def accept(self) -> GatherConfig:
+        return self.configure(channels_last(len(self.problem.args[self.problem.result].dims)))
 
-    def cycles(self) -> float:
+    def cycles(self, config: GatherConfig) -> float:
         batch, channels = self.problem.args[self.problem.result].dims[:2]
         vectors = ceil_div(channels, self.isa.vlen)
-        return batch * prod(self.writes) * (vectors + 4) * (prod(self.neighbours) + 2)
+        return batch * prod(config.writes) * (vectors + 4) * (prod(config.neighbours) + 2)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: GatherConfig, program: Program) -> None:
         batch, channels = program.tensors[self.problem.result].dims[:2]
         block = min(channels, 512)
         cols = lib.RESAMPLING_BLOCK // round_up(block, self.isa.vlen)
-        rows = batch * prod(self.writes[:2])
-        items = rows * ceil_div(self.writes[2], cols) * ceil_div(channels, block)
+        rows = batch * prod(config.writes[:2])
+        items = rows * ceil_div(config.writes[2], cols) * ceil_div(channels, block)
         fields = {"block_channels": block, "block_cols": cols, "is_direct": True}
-        self.add_jobs(program, "resampling_channels", 1, items, fields)
+        self.add_jobs(config, program, "resampling_channels", 1, items, fields)
 
 
 class Rows(_Gather):
@@ -95,28 +112,28 @@ class Rows(_Gather):
 
     name = "rows"
 
-    def accept(self) -> Layouts:
+    def accept(self) -> GatherConfig:
         source = self.problem.args[self.problem.source]
         self.require(self.dtype is F32, "needs a problem that f32 computes exactly")
-        layouts = self.layouts(tuple(range(len(source.dims))))
+        config = self.configure(tuple(range(len(source.dims))))
         self.require(
-            self.reads[2] <= 64 * self.writes[2], "needs rows that shrink at most 64 times"
+            config.reads[2] <= 64 * config.writes[2], "needs rows that shrink at most 64 times"
         )
-        return layouts
+        return config
 
-    def cycles(self) -> float:
+    def cycles(self, config: GatherConfig) -> float:
         dims, vlen = self.problem.args[self.problem.result].dims, self.isa.vlen
-        down = (self.reads[2] / vlen + 4) * (prod(self.neighbours[:2]) + 1)
-        windows = ceil_div(self.reads[2], self.writes[2])
-        across = ceil_div(self.writes[2], vlen) * (2 * self.neighbours[2] * windows + 1)
+        down = (config.reads[2] / vlen + 4) * (prod(config.neighbours[:2]) + 1)
+        windows = ceil_div(config.reads[2], config.writes[2])
+        across = ceil_div(config.writes[2], vlen) * (2 * config.neighbours[2] * windows + 1)
         return prod(dims[:-1]) * (10 + down + across)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: GatherConfig, program: Program) -> None:
         result, vlen = program.tensors[self.problem.result], self.isa.vlen
-        rows, cols = prod(self.writes[:2]), min(round_up(self.writes[2], vlen), 1024)
+        rows, cols = prod(config.writes[:2]), min(round_up(config.writes[2], vlen), 1024)
         # The inputs under the columns, with room for the neighbours and for one whole vector.
-        span = ceil_div((cols + 2) * self.reads[2], self.writes[2])
-        line = round_up(min(span, self.reads[2]) + self.neighbours[2] + vlen + 2, vlen)
+        span = ceil_div((cols + 2) * config.reads[2], config.writes[2])
+        line = round_up(min(span, config.reads[2]) + config.neighbours[2] + vlen + 2, vlen)
         block_rows = min(rows, max(lib.RESAMPLING_BLOCK // max(cols, line), 1))
         fields = {
             "lines": program.book("lines", block_rows * line, F32, per_thread=True),
@@ -125,16 +142,18 @@ class Rows(_Gather):
             "block_cols": cols,
             "is_direct": len(merge_axes(result.dims[2:-1], [result.strides[2:-1]])[0]) == 1,
         }
-        items = prod(result.dims[:2]) * ceil_div(rows, block_rows) * ceil_div(self.writes[2], cols)
-        self.add_jobs(program, "resampling_rows", len(result.dims) - 1, items, fields)
+        items = (
+            prod(result.dims[:2]) * ceil_div(rows, block_rows) * ceil_div(config.writes[2], cols)
+        )
+        self.add_jobs(config, program, "resampling_rows", len(result.dims) - 1, items, fields)
 
 
 class ReferenceResampling(Reference[ResamplingProblem]):
     """One element at a time."""
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         result = program.tensors[self.problem.result]
-        epilogue = Epilogue(result).finish(self.problem, program).reference_struct()
+        epilogue = Epilogue(result).finish(self.problem, program).reference_struct(program)
         params = _params(self.problem, program) | {"epilogue": epilogue}
         items = prod(result.dims[:-1])
         program.add_job("reference_resampling", params, items=items, cycles=result.desc.size * 300)

@@ -4,7 +4,7 @@ from math import prod
 from typing import Any
 
 from primdnn.cdefs import ffi, lib
-from primdnn.engine.dispatch.implementation import Implementation, Layouts, Reference
+from primdnn.engine.dispatch.implementation import Config, Implementation, Reference
 from primdnn.engine.jobs.program import Fault, Program
 from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.layout import ceil_div
@@ -37,33 +37,37 @@ def _add_box_check(problem: RoiProblem, program: Program) -> dict[str, Any]:
             return f"{start} batch index {fault.value:g}, but src has a batch of {images}"
         return f"{start} the coordinate {fault.value:g}, but each must be finite after scaling"
 
-    program.describe_fault = describe
-    program.add_job("roi_check", params, items=1, cycles=0)
+    program.add_job("roi_check", params, items=1, cycles=0, describe_fault=describe)
     return params
 
 
-class Channels(Implementation[RoiProblem]):
+class Channels(Implementation[RoiProblem, Config]):
     """A vector across channels, in f32. The result is transposed while it is in cache."""
 
     name = "channels"
 
-    def accept(self) -> Layouts:
+    def accept(self) -> Config:
         problem = self.problem
         layouts = {"rois": self.plain("rois")}
         if "workspace" in problem.args:
             layouts["workspace"] = problem.args["workspace"]
         if not problem.is_forward:
             layouts["diff_src"] = self.dense("diff_src", NHWC, F32)
-            return layouts | {"diff_dst": self.contiguous("diff_dst", NHWC, F32)}
+            return Config(layouts | {"diff_dst": self.contiguous("diff_dst", NHWC, F32)})
         src, dst = problem.args["src"], problem.args["dst"]
         leader = src if dst.is_any else dst
         is_last = leader.is_any or is_contiguous_along(leader, 1)
-        return layouts | {
-            "src": self.contiguous("src", NHWC, F32),
-            "dst": self.contiguous("dst", NHWC, F32) if is_last else self.dense("dst", None, F32),
-        }
+        return Config(
+            layouts
+            | {
+                "src": self.contiguous("src", NHWC, F32),
+                "dst": self.contiguous("dst", NHWC, F32)
+                if is_last
+                else self.dense("dst", None, F32),
+            }
+        )
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         src, dst = program.tensors[problem.src], program.tensors[problem.dst]
         params = _add_box_check(problem, program)
@@ -88,13 +92,13 @@ class Channels(Implementation[RoiProblem]):
 class ReferenceRoi(Reference[RoiProblem]):
     """One sample at a time."""
 
-    def accept(self) -> Layouts:
-        layouts = super().accept()
+    def accept(self) -> Config:
+        layouts = dict(super().accept().layouts)
         if not self.problem.is_forward:
             layouts["diff_src"] = self.dense("diff_src", None, F32)
-        return layouts
+        return Config(layouts)
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         program.add_job(
             "reference_roi" if problem.is_forward else "reference_roi_backward",

@@ -3,7 +3,7 @@
 from math import prod
 
 from primdnn.cdefs import lib
-from primdnn.engine.dispatch.implementation import Reference
+from primdnn.engine.dispatch.implementation import Config, Reference
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program
 from primdnn.primitives.common.dense import (
@@ -21,7 +21,7 @@ class VectorSoftmax(DenseImplementation[SoftmaxProblem]):
 
     name = "vector"
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem, order = self.problem, self.order()
         dims = [problem.dims[axis] for axis in order]
         place = order.index(problem.axis)
@@ -46,7 +46,7 @@ class VectorSoftmax(DenseImplementation[SoftmaxProblem]):
 class ReferenceSoftmax(Reference[SoftmaxProblem]):
     """One row at a time."""
 
-    def plan(self, program: Program) -> None:
+    def plan(self, config: Config, program: Program) -> None:
         problem, count = self.problem, prod(self.problem.dims)
         order = sorted(range(len(problem.dims)), key=lambda axis: axis == problem.axis)
         length = problem.dims[problem.axis]
@@ -55,7 +55,11 @@ class ReferenceSoftmax(Reference[SoftmaxProblem]):
         program.add_job(
             "reference_softmax" if problem.is_forward else "reference_softmax_backward",
             {field: permuted(program.tensors[n], order).struct() for field, n in inputs.items()}
-            | {"length": length, "log": problem.log, "epilogue": epilogue.struct(order, None)},
+            | {
+                "length": length,
+                "log": problem.log,
+                "epilogue": epilogue.struct(program, order, None),
+            },
             items=count // length,
             cycles=count * 150,
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import primdnn as dnn
-from primdnn import _prepare, _tune
+from primdnn import _tune
 from primdnn.engine.jobs.packing import FORMATS
 from tests.harness import assert_close, md
 from tests.layers import convolution_desc, increment
@@ -35,13 +35,13 @@ def test_constants_are_copied_and_inputs_come_in_any_layout(engine, x, w):
     records, blocked = np.zeros(x.shape, "u1,f4"), dnn.Memory(md(x, "nChw8c"))
     records["f1"] = x
     dnn.reorder(dnn.Stream(engine), x, blocked)
-    gaps = [np.repeat(x, n, -1)[..., ::n] for n in range(1, _prepare.MAX_VARIANTS + 3)]
+    gaps = [np.repeat(x, n, -1)[..., ::n] for n in range(1, 8 + 3)]
     results = [layer(src=src) for src in (x, np.asfortranarray(x), records["f1"], blocked, *gaps)]
     dst = np.zeros((1, 16, 6, 12), np.float32)[..., ::-2]
     assert layer(src=x, dst=dst) is dst and not np.shares_memory(*results[:2])
     for y in (*results, dst):
         assert_close(y, expected, 2e-5)
-    assert len(layer._variants) <= _prepare.MAX_VARIANTS
+    assert 0 < dnn.cache_info().nbytes <= dnn.cache_info().limit
 
 
 def test_weights_that_are_not_constant_are_packed_on_each_call(x, w):
@@ -90,9 +90,9 @@ def test_a_layer_can_be_made_and_called_while_recording(x, w, asynchronous):
 
 def test_constants_are_read_after_the_work_that_is_queued(x, w):
     stream, expected = dnn.Stream(dnn.Engine(), asynchronous=True), convolution(x, w + 1)
-    stream._turn.acquire()
+    stream.executor.turn.acquire()
     increment(w).execute(stream, src=w, dst=w)
-    threading.Timer(0.05, stream._turn.release).start()
+    threading.Timer(0.05, stream.executor.turn.release).start()
     assert_close(dnn.prepare(convolution_desc(), stream=stream, weights=w)(src=x), expected, 2e-5)
 
 

@@ -1,4 +1,7 @@
-"""The public names and their signatures never change. `signatures.txt` may only grow."""
+"""The public names and their signatures never change. `signatures.txt` may only grow.
+
+After adding a name, `python tests/api/test_signatures.py` rewrites that file.
+"""
 
 import inspect
 from enum import Enum
@@ -35,3 +38,8 @@ def describe(name, value):
 def test_the_public_api_is_as_pinned():
     pinned = Path(__file__).with_name("signatures.txt").read_text().splitlines()
     assert sorted(describe("primdnn", dnn)) == pinned
+
+
+if __name__ == "__main__":
+    lines = sorted(describe("primdnn", dnn))
+    Path(__file__).with_name("signatures.txt").write_text("\n".join(lines) + "\n")

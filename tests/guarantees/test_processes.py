@@ -55,7 +55,7 @@ def fork_while_kernels_run():
         assert os.waitpid(pid, 0)[1] == 0
 
     stream = dnn.Stream(product.engine, asynchronous=True)
-    with stream._turn:
+    with stream.executor.turn:
         dst, event = product.start(stream)
         if not (pid := os.fork()):
             with pytest.raises(dnn.Error, match="before a fork"):
@@ -121,7 +121,7 @@ def exit_while_daemon_threads_wait():
 
     def hold_the_queue():
         running.set()
-        while not stream._queue._first_dropped:
+        while not stream.executor.queue._first_dropped:
             time.sleep(0.001)
 
     assert "primdnn.engine.runtime.work_queue" not in sys.modules
@@ -129,7 +129,7 @@ def exit_while_daemon_threads_wait():
     faulthandler.dump_traceback_later(300, exit=True)
     product, running = Product(), threading.Event()
     stream = dnn.Stream(product.engine, asynchronous=True)
-    stream._queue.put(hold_the_queue)
+    stream.executor.queue.put(hold_the_queue)
     running.wait()
     waits = [product.start(stream)[1].wait, product.start(stream)[1].wait, stream.wait]
     waiters = [threading.Thread(target=wait_and_go_on, args=[w], daemon=True) for w in waits]
@@ -144,7 +144,7 @@ def test_daemon_threads_that_wait_for_dropped_work_end_silently():
 def drop_arrays():
     # Arrays this large go back to the system when freed, so a late read would crash.
     stream, result = dnn.Stream(dnn.Engine(), asynchronous=True), np.zeros(1 << 18, np.float32)
-    with stream._turn:
+    with stream.executor.turn:
         x = np.ones_like(result)
         for wrap in (np.asarray, dnn.Memory.from_array, lambda a: a[:]):
             increment(x).execute(stream, src=wrap(x), dst=wrap(x := np.empty_like(x)))
@@ -167,7 +167,7 @@ def press_ctrl_c():
     product = Product()
     stream = dnn.Stream(product.engine, asynchronous=True)
     product.check(stream)
-    with stream._turn:
+    with stream.executor.turn:
         dst, event = product.start(stream)
         for wait in (stream.wait, event.wait):
             with pytest.raises(KeyboardInterrupt):

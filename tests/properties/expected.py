@@ -16,7 +16,7 @@ QUANTIZATION = {"scale": "scales", "zero_point": "zero_points"}
 
 
 def outputs_of(pd):
-    return pd._choice().candidate.impl.problem.outputs
+    return pd.selection.problem.outputs
 
 
 def random_inputs(rng, pd, problem):

@@ -39,7 +39,7 @@ def test_every_implementation_matches(for_all, make):
             results = run(pd, inputs, at_end=at_end)
             expected.check(pd.impl_name, results)
             if pd.impl_name != "ref:any":
-                pairs = sorted(pd._choice().candidate.impl.problem.in_place)
+                pairs = sorted(pd.selection.problem.in_place)
                 pairs = [(a, b) for a, b in pairs if a not in inputs and a in pd.args]
                 pairs = [(a, b) for a, b in pairs if pd.args[a] == pd.args.get(b)]
                 changes = {"skew": d.pick(0, 0, 1), "in_place": dict(pairs[-1:])}

@@ -78,15 +78,23 @@ class Driver:
         )
 
     def run(self, program, slots, threads, flush_denormals):
-        """Returns the bytes of the fault record."""
+        """Returns the bytes of the runner, which holds any fault."""
         arguments = list(zip(slots[lib.SLOT_FIRST_ARGUMENT :], program.arguments, strict=True))
         spans = [(at - desc.origin, at - desc.origin + desc.nbytes) for at, desc in arguments]
         regions = merged(spans)
         buffers = [bytes_at(start, end - start) for start, end in regions]
         request = [numbers(threads, flush_denormals), ffi.buffer(program.native)]
         request.append(ffi.buffer(program._native_jobs))
-        for _, params, *_ in program._jobs:
-            request += [numbers(ffi.sizeof(params[0])), ffi.buffer(params)]
+        tables = {int(ffi.cast("uintptr_t", table)): table for table in program.tables}
+        for job in program.jobs:
+            params = ffi.buffer(job.params)[:]
+            words = enumerate(struct.unpack_from(f"{len(params) // 8}Q", params))
+            pointers = [
+                (index, ffi.buffer(tables[word])) for index, word in words if word in tables
+            ]
+            request += [numbers(len(params)), params, numbers(len(pointers))]
+            for index, table in pointers:
+                request += [numbers(8 * index, len(table)), table]
         request.append(numbers(len(regions)))
         for (start, end), buffer in zip(regions, buffers, strict=True):
             request += [numbers(start, end - start), buffer]
@@ -98,12 +106,14 @@ class Driver:
         with self._lock:
             self._process.stdin.write(b"".join(request))
             self._process.stdin.flush()
-            fault = self._process.stdout.read(ffi.sizeof("struct fault"))
+            fault = self._process.stdout.read(ffi.sizeof("struct runner"))
             if not fault:
                 self.close()
                 status = self._process.returncode
                 self._start()
-                raise AssertionError(f"the driver ended with {status} in {program.job_items}")
+                raise AssertionError(
+                    f"the driver ended with {status} in {[job.name for job in program.jobs]}"
+                )
             for buffer in buffers:
                 # An input may be read-only.
                 if (after := self._process.stdout.read(len(buffer))) != buffer[:]:
@@ -118,23 +128,26 @@ def redirect(driver):
     isa.AVAILABLE.update(isa._load())
     construct = Program.__init__
 
-    def remember_arguments(program, instruction_set, tensors, threads):
-        construct(program, instruction_set, tensors, threads)
-        program.arguments = [tensor.desc for tensor in tensors.values()]
+    def remember_arguments(program, instruction_set, args, threads):
+        construct(program, instruction_set, args, threads)
+        program.arguments = list(args.values())
 
     def run_one(runner, operation, slots):
         native = runner._native
-        threads = min(native.threads, operation.threads)
+        threads = min(native.threads, operation.program.threads)
         fault = driver.run(operation.program, slots, threads, native.flush_denormals)
-        ffi.buffer(ffi.addressof(native, "fault"))[:] = fault
+        after = ffi.from_buffer("struct runner *", fault)
+        native.fault, native.faulty_job = after.fault, after.faulty_job
         if native.fault.code:
             raise runner._fault(operation)
 
-    def run_batch(runner, batch, seconds=None):
-        for index, step in enumerate(batch.steps):
+    def run(runner, schedule, bases, seconds=None):
+        for index, operation in enumerate(schedule.operations):
+            places = schedule.native[index].slots[0 : operation.program.native.slot_count]
             start = time.perf_counter()
-            run_one(runner, step.operation, step.slots)
+            runner._native.faulty_step = index
+            run_one(runner, operation, [bases[place.base] + place.offset for place in places])
             if seconds:
                 seconds[index] = time.perf_counter() - start
 
-    Program.__init__, Runner.run_one, Runner.run_batch = remember_arguments, run_one, run_batch
+    Program.__init__, Runner.run_one, Runner.run = remember_arguments, run_one, run

@@ -1,6 +1,7 @@
 /* Runs programs for a test process that cannot run these kernels itself. It first prints its
- * function tables. Then it reads programs and their buffers from stdin, and answers with the fault
- * record and the buffers as the run left them. client.py is the other end. */
+ * function tables. Then it reads programs and their buffers from stdin, and answers with the
+ * runner, which holds any fault, and the buffers as the run left them. client.py is the other end.
+ */
 #include "runtime.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,6 +61,26 @@ static void print_tables(void)
     puts("end");
 }
 
+/* A job's parameters, followed in the same block by the tables that they point to. */
+static void *receive_params(void)
+{
+    int64_t bytes = next_number(), end = (bytes + 15) / 16 * 16;
+    char *params = malloc((size_t)end);
+    receive(params, bytes);
+    int64_t count = next_number(), fields[count + 1], starts[count + 1];
+    for (int64_t i = 0; i < count; i++) {
+        fields[i] = next_number();
+        bytes = next_number();
+        starts[i] = end;
+        end += (bytes + 15) / 16 * 16;
+        params = realloc(params, (size_t)end);
+        receive(params + starts[i], bytes);
+    }
+    for (int64_t i = 0; i < count; i++)
+        *(char **)(params + fields[i]) = params + starts[i];
+    return params;
+}
+
 static void serve(int threads)
 {
     struct runner runner = {.threads = threads, .flush_denormals = (int)next_number()};
@@ -70,10 +91,7 @@ static void serve(int threads)
     program.jobs = jobs;
     int busiest = 1;
     for (int i = 0; i < program.job_count; i++) {
-        int64_t bytes = next_number();
-        void *params = malloc((size_t)bytes);
-        receive(params, bytes);
-        jobs[i].params = params;
+        jobs[i].params = receive_params();
         busiest = jobs[i].threads > busiest ? jobs[i].threads : busiest;
     }
 
@@ -97,7 +115,7 @@ static void serve(int threads)
 
     primdnn_run(&runner, &program, slots, threads);
 
-    fwrite(&runner.fault, sizeof runner.fault, 1, stdout);
+    fwrite(&runner, sizeof runner, 1, stdout);
     for (int64_t i = 0; i < count; i++)
         fwrite(regions[i].data, 1, (size_t)regions[i].bytes, stdout);
     for (int64_t i = 0; i <= count; i++)

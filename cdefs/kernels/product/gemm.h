@@ -149,7 +149,7 @@ INLINE void gemm_run(const struct gemm_params *p, const struct context *ctx, int
                   p->padded || gathers ? g.corners : NULL);
 
     uint32_t z = integer ? source_zero_point(o, ctx, row, p->shift) : 0, row_sums[MAX_BLOCK_ROWS];
-    int corrects = integer && p->corrects_rows;
+    int corrects = integer && p->output.corrects_rows;
     if (corrects)
         memset(row_sums, 0, sizeof row_sums);
     g.padding = word_of(p->word, (int32_t)z);

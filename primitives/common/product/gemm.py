@@ -16,7 +16,7 @@ from primdnn.primitives.common.product.blocking import (
     tile_cycles,
 )
 from primdnn.primitives.common.product.image import Image
-from primdnn.primitives.common.product.output import Struct, corrects_rows
+from primdnn.primitives.common.product.output import Output
 from primdnn.primitives.common.product.panels import Word
 
 
@@ -36,7 +36,7 @@ def add_gemm(
     weights: Ref,
     cols: int,
     batch: Batch,
-    output: Struct,
+    output: Output,
     *,
     word: Word,
     shift: int,
@@ -52,7 +52,7 @@ def add_gemm(
     block_depth = even_block(depth, most, 16)
     block_taps = even_block(taps, max(1, min(most // max(depth, 1), lib.MAX_BLOCK_TAPS)))
     source_words = src.images * prod([w.input for w in src.windows]) * depth
-    in_registers = output["fusion"].get("kind") == lib.FUSION_REGISTERS
+    in_registers = output.fusion.kind == lib.FUSION_REGISTERS
     blocking = cut(
         program,
         rows,
@@ -74,7 +74,6 @@ def add_gemm(
         "shift": shift,
         "padded": padded,
         "prefetches_source": 4 * source_words > CACHED_BYTES and has_few_weights,
-        "corrects_rows": corrects_rows(output),
         "taps": taps,
         "depth": depth,
         "block_taps": block_taps,

@@ -15,9 +15,9 @@ from primdnn.primitives.common.product.blocking import (
     even_block,
     tile_cycles,
 )
+from primdnn.primitives.common.product.epilogue import ProductEpilogue
 from primdnn.primitives.common.product.image import Image
-from primdnn.primitives.common.product.output import output_struct
-from primdnn.primitives.common.product.problem import ProductEpilogue
+from primdnn.primitives.common.product.output import output_of
 from primdnn.primitives.common.window import NO_AXIS, Window
 
 # A split has at least this many pixels, so that adding the splits up costs little.
@@ -73,10 +73,10 @@ def add_weights_gradient(
         params["columns"] = program.book("columns", count, F32, per_thread=True)
     parts = sums = ABSENT
     if result is not None and splits == 1:
-        params["output"] = output_struct(ProductEpilogue(result), row_axes, col_axis)
+        params["output"] = output_of(program, ProductEpilogue(result), row_axes, col_axis)
     elif result is not None:
         partial = program.book_dense("partial weights", (splits * rows, all_cols), F32)
-        params["output"] = output_struct(ProductEpilogue(partial), (0,), 1)
+        params["output"] = output_of(program, ProductEpilogue(partial), (0,), 1)
         parts = partial.at
     if column_sums is not None:
         params["column_sums"] = sums = program.book("partial bias", splits * all_cols, F32)
@@ -115,7 +115,7 @@ def add_split_sum(
         "cols": cols,
         "block_rows": block_rows,
         "block_cols": block_cols,
-        "epilogue": Epilogue(dst).struct(row_axes, col_axis),
+        "epilogue": Epilogue(dst).struct(program, row_axes, col_axis),
     }
     items = ceil_div(rows, block_rows) * ceil_div(cols, block_cols)
     program.add_job("split_sum", params, items=items, cycles=(splits + 1) * rows * cols / 4)

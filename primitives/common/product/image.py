@@ -29,7 +29,7 @@ class Image(NamedTuple):
     def of(cls, tensor: Tensor, windows: Sequence[Window], groups: int = 1) -> "Image":
         """An activation with dims (N, C, spatial...), under three windows."""
         dtype, (images, channels) = tensor.desc.dtype, tensor.desc.dims[:2]
-        n, c, d, h, w = map(dtype.size.__mul__, as_5d(tensor.strides))
+        n, c, d, h, w = [stride * dtype.size for stride in as_5d(tensor.strides)]
         c = c if channels > 1 else dtype.size
         channels //= groups
         strides = (n, c, d, h, w)
@@ -141,6 +141,5 @@ def add_zero_point_check(program: Program, name: str, dtype: DataType) -> None:
     def describe(fault: Fault) -> str:
         return f"{name} is {fault.item}, but it must be a code of {dtype}: {low} to {low + 255}"
 
-    program.describe_fault = describe
     params = {"zero_point": program.ref(name), "low": low, "high": low + 255}
-    program.add_job("check_zero_point", params, items=1, cycles=0)
+    program.add_job("check_zero_point", params, items=1, cycles=0, describe_fault=describe)

@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from primdnn.engine.dispatch.implementation import Implementation
+from primdnn.engine.dispatch.implementation import Config, Implementation
 from primdnn.engine.jobs.isa import Isa
 from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.tensor.data_type import F32
@@ -12,7 +12,7 @@ from primdnn.engine.tensor.memory_desc import MemoryDesc, is_contiguous_along
 from primdnn.primitives.common.product.blocking import even_block, tile_cycles, with_weights
 from primdnn.primitives.common.product.gemm import Batch, add_gemm
 from primdnn.primitives.common.product.image import Image
-from primdnn.primitives.common.product.output import Struct
+from primdnn.primitives.common.product.output import Output
 from primdnn.primitives.common.product.panels import Word
 from primdnn.primitives.common.product.problem import ProductProblem
 from primdnn.primitives.common.window import NO_AXIS, Window
@@ -44,7 +44,7 @@ def add_packed_product(
     src: Tensor,
     weights_strides: Dims,
     word: Word,
-    output: Struct,
+    output: Output,
 ) -> None:
     """`src` is (batch..., rows, depth). `weights_strides` are the batch's, in packed bytes."""
     *batch_strides, row_stride, step = (stride * src.dtype.size for stride in src.strides)
@@ -66,7 +66,7 @@ def add_packed_product(
 
 
 def require_gemv(
-    impl: Implementation[ProductProblem], rows: int, weights: MemoryDesc | None
+    impl: Implementation[ProductProblem, Config], rows: int, weights: MemoryDesc | None
 ) -> None:
     """Declines what `add_gemv` cannot take. `weights` is None if they are no matrix."""
     impl.require(rows <= GEMV_ROWS, f"needs at most {GEMV_ROWS} rows")
@@ -81,7 +81,7 @@ def gemv_cycles(isa: Isa, shape: Shape, weights_bytes: int) -> float:
     return with_weights(vectors, weights_bytes)
 
 
-def add_gemv(program: Program, shape: Shape, src: Tensor, weights: Tensor, output: Struct) -> None:
+def add_gemv(program: Program, shape: Shape, src: Tensor, weights: Tensor, output: Output) -> None:
     """`src` has contiguous rows. `weights` has contiguous rows or columns."""
     *batch_weights, k_stride, n_stride = weights.strides
     by_rows = n_stride == 1 or (shape.cols == 1 and k_stride != 1)

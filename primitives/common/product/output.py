@@ -2,105 +2,139 @@
 
 from collections.abc import Callable, Sequence
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from primdnn.cdefs import lib
-from primdnn.engine.tensor.data_type import BF16, F32, INT8_TYPES, S32
-from primdnn.primitives.common.product.problem import ProductEpilogue
-
-Struct = dict[str, Any]
-
-
-def output_struct(
-    epilogue: ProductEpilogue, row_axes: Sequence[int], col_axis: int, *, integer: bool = False
-) -> Struct:
-    """C's `struct output`, for sums that are s32 if `integer`."""
-    struct = epilogue.struct(row_axes, col_axis)
-    fusion = _fusion(epilogue, struct["operands"], epilogue.operands[0].dims[col_axis], integer)
-    output = {"fusion": fusion, "epilogue": struct, **epilogue.zero_points}
-    if fusion.get("kind") == lib.FUSION_REGISTERS and corrects_rows(output):
-        output["fusion"] = {}
-    return output
+from primdnn.engine.jobs.epilogue import EpilogueMatrix, Operand
+from primdnn.engine.jobs.program import Program
+from primdnn.engine.tensor.data_type import BF16, F32, INT8_TYPES, S32, DataType
+from primdnn.primitives.common.product.epilogue import ProductEpilogue
 
 
-def corrects_rows(output: Struct) -> bool:
-    """Whether the zero points need a term for each row, after the tile."""
-    source = output.get("src_zero_point")
-    varies = bool(source and any(output["epilogue"]["operands"][source][3]))
-    return varies or bool(output.get("weights_zero_point"))
+class Fusion(NamedTuple):
+    """C's `struct fusion`, which says what each field means."""
+
+    kind: int = lib.FUSION_NONE
+    src_scale: int = 0
+    weights_scale: int = 0
+    bias: int = 0
+    has_addend: bool = False
+    addend: int = 0
+    has_clamp: bool = False
+    dst_scale: int = 0
+    dst_zero_point: int = 0
+    sum_scale: float = 1
+    sum_zero_point: float = 0
+    low: float = -inf
+    high: float = inf
+
+
+class Output(NamedTuple):
+    """C's `struct output`: where sums go."""
+
+    fusion: Fusion
+    src_zero_point: int
+    weights_zero_point: int
+    corrects_rows: bool
+    epilogue: tuple[Any, ...]
+
+
+def output_of(
+    program: Program,
+    epilogue: ProductEpilogue,
+    row_axes: Sequence[int],
+    col_axis: int,
+    *,
+    integer: bool = False,
+) -> Output:
+    """The output of a product whose sums are s32 if `integer`."""
+    matrix, dst = epilogue.as_matrix(row_axes, col_axis), epilogue.operands[0]
+    source, weights = epilogue.src_zero_point, epilogue.weights_zero_point
+    corrects_rows = bool(weights or (source and any(matrix.operands[source].row_strides)))
+    fusion = _fusion(_Stages(matrix, dst.dims[col_axis]), dst.dtype, integer)
+    if fusion.kind == lib.FUSION_REGISTERS and corrects_rows:
+        fusion = Fusion()
+    return Output(fusion, source, weights, corrects_rows, matrix.struct(program))
 
 
 class _Stages:
     """Takes an epilogue's stages from the front, while they fit."""
 
-    def __init__(self, stages: list[Struct], operands: list[Any], cols: int) -> None:
-        self.left, self.operands, self.cols = stages[::-1], operands, cols
+    def __init__(self, matrix: EpilogueMatrix, cols: int) -> None:
+        self.left, self.operands, self.cols = list(reversed(matrix.stages)), matrix.operands, cols
 
     def next_is(self, kind: int) -> bool:
-        return bool(self.left) and self.left[-1]["kind"] == kind
+        return bool(self.left) and self.left[-1].kind == kind
 
-    def take_operand(self, binary: int | None, fits: Callable[[int], bool]) -> int:
+    def take_operand(self, binary: int | None, fits: Callable[[Operand], bool]) -> int:
         """The index of the next stage's operand, or 0. None asks for a zero point's stage."""
-        stage = self.left[-1] if self.left else {}
-        if stage.get("binary") != binary or "operand" not in stage:
+        if not self.next_is(lib.STAGE_ZERO_POINT if binary is None else lib.STAGE_BINARY):
             return 0
-        if stage.get("scale") or stage.get("zero_point") or not fits(stage["operand"]):
-            return 0
-        return int(self.left.pop()["operand"])
+        stage = self.left[-1]
+        is_plain = binary in (None, stage.binary) and not (stage.scale or stage.zero_point)
+        return self.left.pop().operand if is_plain and fits(self.operands[stage.operand]) else 0
 
-    def is_contiguous(self, index: int) -> bool:
-        return bool(self.operands[index][2] == 1 or self.cols == 1)
+    def is_contiguous(self, operand: Operand) -> bool:
+        return operand.col_stride == 1 or self.cols == 1
 
-    def by_column(self, index: int) -> bool:
-        _, code, col_stride, row_strides = self.operands[index]
-        return code == F32.code and col_stride in (0, 1) and not any(row_strides)
+    def is_bias(self, operand: Operand) -> bool:
+        return _is_by_column(operand) and self.is_contiguous(operand)
 
-    def is_bias(self, index: int) -> bool:
-        return self.by_column(index) and self.is_contiguous(index)
-
-    def is_like_dst(self, index: int) -> bool:
-        return self.operands[index][1] == self.operands[0][1] and self.is_contiguous(index)
-
-    def is_constant(self, index: int) -> bool:
-        return not self.operands[index][2] and not any(self.operands[index][3])
-
-    def is_one_float(self, index: int) -> bool:
-        return self.by_column(index) and self.is_constant(index)
+    def is_like_dst(self, operand: Operand) -> bool:
+        return operand.type == self.operands[0].type and self.is_contiguous(operand)
 
 
-def _fusion(epilogue: ProductEpilogue, operands: list[Any], cols: int, integer: bool) -> Struct:
-    """Matches the stages, in order, against C's `struct fusion`. Empty if they do not fit."""
-    dtype, stages = epilogue.operands[0].dtype, _Stages(epilogue.stages, operands, cols)
-    if not stages.is_contiguous(0):
-        return {}
-    fusion: Struct = {"low": -inf, "high": inf, "sum_scale": 1.0, "sum_zero_point": 0}
-    if stages.left and stages.left[-1].get("binary") == lib.BINARY_MUL:
-        fusion["src_scale"] = stages.take_operand(lib.BINARY_MUL, stages.is_one_float)
-        fusion["weights_scale"] = stages.take_operand(lib.BINARY_MUL, stages.by_column)
-    fusion["bias"] = stages.take_operand(lib.BINARY_ADD, stages.is_bias)
-    if stages.next_is(lib.STAGE_SUM) and abs(stages.left[-1]["sum_scale"]) < 1e12:
+def _is_by_column(operand: Operand) -> bool:
+    is_vector = operand.col_stride in (0, 1) and not any(operand.row_strides)
+    return is_vector and operand.type == F32.code
+
+
+def _is_constant(operand: Operand) -> bool:
+    return not operand.col_stride and not any(operand.row_strides)
+
+
+def _is_one_float(operand: Operand) -> bool:
+    return operand.type == F32.code and _is_constant(operand)
+
+
+def _fusion(stages: _Stages, dtype: DataType, integer: bool) -> Fusion:
+    """Matches the stages, in order, against the usual epilogue. Of no kind if they do not fit."""
+    if not stages.is_contiguous(stages.operands[0]):
+        return Fusion()
+    is_bare = not stages.left
+    fusion = Fusion(
+        src_scale=stages.take_operand(lib.BINARY_MUL, _is_one_float),
+        weights_scale=stages.take_operand(lib.BINARY_MUL, _is_by_column),
+        bias=stages.take_operand(lib.BINARY_ADD, stages.is_bias),
+    )
+    if stages.next_is(lib.STAGE_SUM) and abs(stages.left[-1].sum_scale) < 1e12:
         stage = stages.left.pop()
-        fusion |= {"has_addend": 1} | {key: stage[key] for key in ("sum_scale", "sum_zero_point")}
+        fusion = fusion._replace(
+            has_addend=True, sum_scale=stage.sum_scale, sum_zero_point=stage.sum_zero_point
+        )
     elif not dtype.is_integer and (
         addend := stages.take_operand(lib.BINARY_ADD, stages.is_like_dst)
     ):
-        fusion |= {"has_addend": 1, "addend": addend}
+        fusion = fusion._replace(has_addend=True, addend=addend)
     if stages.next_is(lib.STAGE_ELTWISE):
-        algorithm, alpha, beta = stages.left[-1]["eltwise"]
+        algorithm, alpha, beta = stages.left[-1].eltwise
         if algorithm == lib.ELTWISE_CLIP or (algorithm == lib.ELTWISE_RELU and alpha == 0):
             stages.left.pop()
             high = beta if algorithm == lib.ELTWISE_CLIP else inf
-            fusion |= {"has_clamp": 1, "low": alpha, "high": high}
+            fusion = fusion._replace(has_clamp=True, low=alpha, high=high)
 
+    kind = lib.FUSION_NONE
     if integer and dtype in INT8_TYPES:
-        fusion["dst_scale"] = stages.take_operand(lib.BINARY_DIV, stages.is_one_float)
-        fusion["dst_zero_point"] = stages.take_operand(None, stages.is_constant)
-        fusion["kind"] = lib.FUSION_QUANTIZED
-    elif integer and dtype is S32 and not epilogue.stages:
-        fusion["kind"] = lib.FUSION_REGISTERS
+        kind = lib.FUSION_QUANTIZED
+        fusion = fusion._replace(
+            dst_scale=stages.take_operand(lib.BINARY_DIV, _is_one_float),
+            dst_zero_point=stages.take_operand(None, _is_constant),
+        )
+    elif integer and dtype is S32 and is_bare:
+        kind = lib.FUSION_REGISTERS
     elif dtype in (F32, BF16):
-        scaled = fusion.get("src_scale") or fusion.get("weights_scale")
-        scaled = scaled or fusion["sum_scale"] != 1 or fusion["sum_zero_point"]
-        in_registers = dtype is F32 and not integer and not scaled
-        fusion["kind"] = lib.FUSION_REGISTERS if in_registers else lib.FUSION_FLOAT
-    return fusion if "kind" in fusion and not stages.left else {}
+        scales_sum = (fusion.sum_scale, fusion.sum_zero_point) != (1, 0)
+        is_scaled = fusion.src_scale or fusion.weights_scale or scales_sum
+        in_registers = dtype is F32 and not integer and not is_scaled
+        kind = lib.FUSION_REGISTERS if in_registers else lib.FUSION_FLOAT
+    return Fusion() if stages.left or kind == lib.FUSION_NONE else fusion._replace(kind=kind)

@@ -1,11 +1,13 @@
 """The packed format that the register tile reads: matrices, as panels of words."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from primdnn.cdefs import lib
+from primdnn.engine.dispatch.implementation import Config
 from primdnn.engine.errors import UnimplementedError
 from primdnn.engine.jobs.isa import AVAILABLE, Isa
 from primdnn.engine.jobs.packing import FORMATS, PackedFormat
@@ -48,6 +50,14 @@ _INT8_WORDS = {
     S8: Word(lib.WORD_S8, 4, S8, "int8"),
 }
 _WORDS = {word.code: word for word in (F32_WORD, BF16_WORD, *_INT8_WORDS.values())}
+
+
+@dataclass(frozen=True)
+class PanelConfig(Config):
+    """How an implementation multiplies, and the matrices that its weights are packed as."""
+
+    word: Word
+    matrices: Sequence["Matrices"]
 
 
 def word_for(isa: Isa, src: DataType, weights: DataType) -> Word:

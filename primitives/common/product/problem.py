@@ -6,12 +6,8 @@ from primdnn.engine.describe.attr import Attr
 from primdnn.engine.describe.problem import Problem
 from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import UnimplementedError
-from primdnn.engine.jobs.copy import add_copy
-from primdnn.engine.jobs.epilogue import Epilogue
-from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.tensor.data_type import F32, FLOAT_TYPES, INT8_TYPES, S8, S32, U8, DataType
-from primdnn.engine.tensor.layout import dense_strides
-from primdnn.engine.tensor.memory_desc import MemoryDesc, strided
+from primdnn.engine.tensor.memory_desc import MemoryDesc
 
 
 def result_type(src: MemoryDesc, bias: MemoryDesc | None, attr: Attr) -> DataType:
@@ -30,6 +26,10 @@ class ProductProblem(Problem):
     """
 
     result_axes: Mapping[str, Mapping[int, int]]
+    # The result's axis that a vector of biases runs along. With None, they broadcast as in NumPy.
+    channel_axis: int | None = None
+    # Above 1 where the result's channels are this many groups of the weights' axis 1.
+    result_groups = 1
 
     def __init__(
         self,
@@ -67,12 +67,11 @@ class ProductProblem(Problem):
         self.has_weights_zero_point = "weights" in attr.zero_points
 
     def check_quantization(self, terms: int) -> None:
-        """Refuses values that cannot be taken out of the sum, and sums that could overflow."""
-        for name, axes in self.value_axes.items():
-            tensor = name.removesuffix("_scale").removesuffix("_zero_point")
+        """Refuses scales that cannot be taken out of the sum, and sums that could overflow."""
+        for name, (tensor, kind, axes) in self.quantization.items():
             if tensor not in (self.source, "weights"):
                 continue
-            if name.endswith("_zero_point") and not self.is_integer:
+            if kind == "zero_point" and not self.is_integer:
                 raise UnimplementedError(f"{tensor} is a float, so it takes no zero point")
             dims = self.args[tensor].dims
             for axis in axes:
@@ -86,50 +85,3 @@ class ProductProblem(Problem):
                     f"a sum of {terms} products could overflow s32; the limit for these types and "
                     f"zero points is {((1 << 31) - 1) // largest}"
                 )
-
-    def value(self, program: Program, name: str) -> Tensor | None:
-        """A scale or zero point of the source or the weights, spread over the result."""
-        if name not in self.value_axes:
-            return None
-        dims = self.args[name.removesuffix("_scale").removesuffix("_zero_point")].dims
-        axes, result_dims = self.value_axes[name], self.args[self.result].dims
-        strides = [0] * len(result_dims)
-        for axis, stride in zip(axes, dense_strides([dims[a] for a in axes]), strict=True):
-            if dims[axis] > 1:
-                strides[self.result_axes[name.removesuffix("_scale")][axis]] = stride
-        tensor = program.tensors[name]
-        return Tensor(tensor.at, strided(result_dims, tensor.dtype, tuple(strides)))
-
-    def spread_bias(self, bias: Tensor) -> Tensor:
-        """The bias, with dims that broadcast to the result's."""
-        return bias
-
-    def epilogue(self, program: Program) -> "ProductEpilogue":
-        """Scales, bias, post-ops and quantization."""
-        epilogue = ProductEpilogue(program.tensors[self.result])
-        if self.value_axes:
-            epilogue.binary("mul", self.value(program, f"{self.source}_scale"))
-            epilogue.binary("mul", self.value(program, "weights_scale"))
-            epilogue.zero_points = {
-                "src_zero_point": epilogue.operand(
-                    self.value(program, f"{self.source}_zero_point")
-                ),
-                "weights_zero_point": epilogue.operand(self.value(program, "weights_zero_point")),
-            }
-        if "bias" in self.args:
-            epilogue.binary("add", self.spread_bias(program.tensors["bias"]))
-        epilogue.finish(self, program)
-        return epilogue
-
-    def widen_bias(self, program: Program) -> None:
-        """Gives the kernels a bias in f32, which they can add without the interpreter."""
-        bias = program.tensors.get("bias")
-        if bias is not None and bias.dtype is not F32:
-            program.tensors["bias"] = program.book_dense("f32 bias", bias.dims, F32)
-            add_copy(program, bias, program.tensors["bias"])
-
-
-class ProductEpilogue(Epilogue):
-    """An epilogue that also holds the zero points of the factors, as operand indices."""
-
-    zero_points: Mapping[str, int] = {}

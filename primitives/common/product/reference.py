@@ -6,7 +6,7 @@ from math import prod
 from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.tensor.layout import Dims, ceil_div
 from primdnn.engine.tensor.memory_desc import strided
-from primdnn.primitives.common.product.problem import ProductEpilogue
+from primdnn.primitives.common.product.epilogue import ProductEpilogue
 
 BLOCK = 64
 
@@ -26,8 +26,9 @@ def add_contraction(
         "terms": terms,
         "count": count,
         "block": BLOCK,
-        "epilogue": epilogue.reference_struct(),
-        **epilogue.zero_points,
+        "epilogue": epilogue.reference_struct(program),
+        "src_zero_point": epilogue.src_zero_point,
+        "weights_zero_point": epilogue.weights_zero_point,
     }
     for name, (tensor, strides, steps) in zip("ab", factors, strict=False):
         params[name] = Tensor(tensor.at, strided(dims, tensor.dtype, strides)).struct()

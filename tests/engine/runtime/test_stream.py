@@ -30,7 +30,7 @@ def queue():
 @contextmanager
 def stalled(stream):
     """Nothing starts on the stream inside this block."""
-    with stream._turn:
+    with stream.executor.turn:
         yield
 
 

@@ -1,0 +1,39 @@
+"""One call on arrays, for every forward primitive.
+
+Each function takes NumPy arrays or CPU DLPack tensors with any strides, the keywords of its
+descriptor, and `out=`, whose layout and type it respects. It returns a NumPy array, in whichever
+layout was fastest. Weights are packed on each call: `prepare` is for a layer that runs many times.
+"""
+
+from primdnn.functional._attention import attention
+from primdnn.functional._elementwise import binary, eltwise, reduction
+from primdnn.functional._movement import concat, reorder, reshape, sum, transpose
+from primdnn.functional._norms import batch_norm, group_norm, layer_norm, softmax
+from primdnn.functional._pooling import avg_pool, max_pool, roi_align, roi_pool
+from primdnn.functional._products import conv, deconv, inner_product, matmul
+from primdnn.functional._resampling import resampling
+
+__all__ = [
+    "attention",
+    "avg_pool",
+    "batch_norm",
+    "binary",
+    "concat",
+    "conv",
+    "deconv",
+    "eltwise",
+    "group_norm",
+    "inner_product",
+    "layer_norm",
+    "matmul",
+    "max_pool",
+    "reduction",
+    "reorder",
+    "resampling",
+    "reshape",
+    "roi_align",
+    "roi_pool",
+    "softmax",
+    "sum",
+    "transpose",
+]

@@ -1,0 +1,69 @@
+"""Copies that move, join or convert elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import primdnn as dnn
+from primdnn.engine import parse
+from primdnn.engine.errors import invalid
+from primdnn.engine.tensor.data_type import DataTypeLike
+from primdnn.engine.tensor.memory import Array, TensorLike
+from primdnn.functional._call import call
+
+
+def reorder(
+    x: TensorLike,
+    *,
+    dtype: DataTypeLike | None = None,
+    layout: str | None = None,
+    out: TensorLike | None = None,
+) -> Array:
+    """A copy in another type and plain layout, row-major by default. Integers saturate."""
+    return call(_reorder_desc, {"src": x}, out, dtype=dtype, layout=layout)
+
+
+def transpose(
+    x: TensorLike, axes: Sequence[int] | None = None, *, out: TensorLike | None = None
+) -> Array:
+    """A copy whose axis i is `axes[i]` of `x`. None reverses them."""
+    return call(dnn.TransposeDesc, {"src": x}, out, axes=axes)
+
+
+def reshape(x: TensorLike, shape: Sequence[int], *, out: TensorLike | None = None) -> Array:
+    """A copy with the same elements in row-major order. One size may be -1."""
+    return call(dnn.ReshapeDesc, {"src": x}, out, shape=shape)
+
+
+def concat(srcs: Sequence[TensorLike], axis: int, *, out: TensorLike | None = None) -> Array:
+    """Joins tensors along an axis."""
+    return call(_joined_desc, _numbered(srcs), out, descriptor=dnn.ConcatDesc, axis=axis)
+
+
+def sum(srcs: Sequence[TensorLike], *, out: TensorLike | None = None) -> Array:
+    """Adds tensors of the same dims."""
+    return call(_joined_desc, _numbered(srcs), out, descriptor=dnn.SumDesc)
+
+
+def _reorder_desc(
+    src: dnn.MemoryDesc,
+    dtype: DataTypeLike | None,
+    layout: str | None,
+    dst: dnn.MemoryDesc | None = None,
+) -> dnn.Descriptor:
+    wanted = dnn.MemoryDesc(src.dims, (dst or src).dtype if dtype is None else dtype, layout)
+    if dst and (dst.dtype != wanted.dtype or (layout and dst != wanted)):
+        raise dnn.InvalidArgumentsError(f"out is {dst}, but dtype and layout ask for {wanted}")
+    return dnn.ReorderDesc(src=src, dst=dst or wanted)
+
+
+def _numbered(srcs: Sequence[TensorLike]) -> dict[str, TensorLike]:
+    if not parse.is_sequence(srcs):
+        raise invalid("srcs", srcs, "it must be a sequence")
+    return {f"src{index}": src for index, src in enumerate(srcs)}
+
+
+def _joined_desc(descriptor: type[dnn.Descriptor], **fields: Any) -> dnn.Descriptor:
+    fields["srcs"] = [fields.pop(name) for name in list(fields) if name.startswith("src")]
+    return descriptor(**fields)

@@ -1,0 +1,93 @@
+"""Convolutions and matrix products."""
+
+from __future__ import annotations
+
+import primdnn as dnn
+from primdnn.engine.tensor.memory import Array, TensorLike
+from primdnn.functional._call import call
+from primdnn.primitives.common.window import Padding, PerAxis
+
+
+def conv(
+    x: TensorLike,
+    w: TensorLike,
+    b: TensorLike | None = None,
+    *,
+    bias: TensorLike | None = None,
+    strides: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    algorithm: str = "auto",
+    out: TensorLike | None = None,
+) -> Array:
+    """Convolves `x` (N, IC, spatial...) with `w` (OC, IC / groups, kernel...), and adds `b`."""
+    return call(
+        dnn.ConvolutionDesc,
+        _layer_tensors(x, w, b, bias),
+        out,
+        strides=strides,
+        padding=padding,
+        dilation=dilation,
+        groups=groups,
+        algorithm=algorithm,
+    )
+
+
+def deconv(
+    x: TensorLike,
+    w: TensorLike,
+    b: TensorLike | None = None,
+    *,
+    bias: TensorLike | None = None,
+    strides: PerAxis = 1,
+    padding: Padding = 0,
+    output_padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    algorithm: str = "auto",
+    out: TensorLike | None = None,
+) -> Array:
+    """The transposed convolution of `x` with `w` (IC, OC / groups, kernel...), plus `b`."""
+    return call(
+        dnn.DeconvolutionDesc,
+        _layer_tensors(x, w, b, bias),
+        out,
+        strides=strides,
+        padding=padding,
+        output_padding=output_padding,
+        dilation=dilation,
+        groups=groups,
+        algorithm=algorithm,
+    )
+
+
+def matmul(
+    x: TensorLike,
+    w: TensorLike,
+    b: TensorLike | None = None,
+    *,
+    bias: TensorLike | None = None,
+    out: TensorLike | None = None,
+) -> Array:
+    """`x @ w + b`, with batch axes and `b` broadcast as in NumPy."""
+    return call(dnn.MatmulDesc, _layer_tensors(x, w, b, bias), out)
+
+
+def inner_product(
+    x: TensorLike,
+    w: TensorLike,
+    b: TensorLike | None = None,
+    *,
+    bias: TensorLike | None = None,
+    out: TensorLike | None = None,
+) -> Array:
+    """A fully connected layer: `x` (N, IC, spatial...) by `w` (OC, IC, spatial...), plus `b`."""
+    return call(dnn.InnerProductDesc, _layer_tensors(x, w, b, bias), out)
+
+
+def _layer_tensors(x: object, w: object, b: object, bias: object) -> dict[str, object]:
+    """`bias` is the descriptor's name for `b`."""
+    if b is not None and bias is not None:
+        raise dnn.InvalidArgumentsError("b and bias are the same argument, so give only one")
+    return {"src": x, "weights": w, "bias": bias if b is None else b}
