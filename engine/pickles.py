@@ -34,12 +34,17 @@ def reduced(name: str, /, **state: Any) -> Reduced:
     return restore, (FORMAT_VERSION, name, plain)
 
 
+def load_descriptors() -> list[Any]:
+    """Every public descriptor class. Loading them registers the formats of packed weights."""
+    package = sys.modules["primdnn"]
+    loaded = [getattr(package, name) for name in package.__all__ if name.endswith("Desc")]
+    return [each for each in loaded if issubclass(each, package.Descriptor)]
+
+
 def restore(version: int, name: str, state: dict[str, Any]) -> Any:
     """Builds the object again, through the same checks as a new one."""
-    # Types and packed formats register when their modules load, which the package leaves until use.
-    package = sys.modules["primdnn"]
-    for public in package.__all__:
-        getattr(package, public)
+    # A type registers when its module loads, and using its public name loads that module.
+    getattr(sys.modules["primdnn"], name, None)
     if version != FORMAT_VERSION or name not in RESTORERS:
         raise UnimplementedError(
             f"this pickle holds {shown(name)} in format {shown(version)}, but this release reads "

@@ -59,7 +59,10 @@ def _select(words: list[str]) -> dict[str, Suite | None]:
         raise InputError(f"no suite or option {unknown!r}; the suites are {', '.join(_NAMES)}")
     if kind == "conv" and not any(word.startswith("--dir=") for word in rest):
         rest = INFERENCE.split() + rest
-    return {kind: Suite(kind, read_problems(kind, rest, default_batch=1))}
+    problems = read_problems(kind, rest, default_batch=1)
+    if reasons := [problem.skip_reason for problem in problems if problem.skip_reason]:
+        raise InputError(reasons[0])
+    return {kind: Suite(kind, problems)}
 
 
 def main() -> int:

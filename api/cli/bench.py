@@ -18,27 +18,31 @@ def run(args: argparse.Namespace, engine: dnn.Engine) -> int:
     """Print a row per problem, and return 1 if a result was wrong."""
     problems = read_problems(args.kind, args.words)
     if not problems:
-        raise InputError("no problem to run: give one, such as ic8ih16oc8kh3, or --batch=FILE")
-    seconds = args.time if args.time is not None else 0.0 if args.check else 0.1
+        hint = "give one, such as ic8ih16oc8kh3, or --batch=FILE, and see that any --match fits it"
+        raise InputError(f"no problem to run: {hint}")
+    checked = args.check or any(problem.settings.check for problem in problems)
     max_flops = None if args.max_gflop is None else args.max_gflop * 1e9
-    bench = Bench(engine, seconds, args.check, args.all_impls, max_flops)
+    bench = Bench(engine, args.time, args.check, args.all_impls, max_flops)
     outcomes = [outcome for problem in progress(problems) for outcome in bench.measure(problem)]
     summary = _summary(outcomes, args.all_impls)
     if args.json:
-        setup = {"isa": str(engine.isa), "threads": engine.threads, "checked": args.check}
+        setup = {"isa": str(engine.isa), "threads": engine.threads, "checked": checked}
         results = [_record(outcome) for outcome in outcomes]
         print(json.dumps({**setup, "results": results, "summary": summary}, indent=1))
     else:
-        print(_table(outcomes, args.check))
-        print(f"\n{_closing_line(summary, args.check)} ({engine.isa}, threads: {engine.threads})")
+        print(_table(outcomes))
+        closing = _closing_line(summary, sum(outcome.checked for outcome in outcomes))
+        print(f"\n{closing} ({engine.isa}, threads: {engine.threads})")
     if args.plot:
         timed = [outcome for outcome in outcomes if outcome.seconds is not None]
         labels = [f"{o.problem.name or o.problem.text} [{o.impl}]" for o in timed]
         plot_times(args.plot, labels, {"primdnn": [o.seconds or 0.0 for o in timed]})
     if summary["wrong"]:
         return 1
+    # A batch file may well be all about a feature that primdnn lacks. That is no fault of the file.
+    is_satisfied = summary["ok"] or any(p.skip_reason and p.origin for p in problems)
     for outcome in outcomes:
-        if outcome.status == "invalid" or not summary["ok"]:
+        if outcome.status == "invalid" or not is_satisfied:
             problem = outcome.problem
             raise InputError(f"{problem.origin}problem {quote(problem.text)}: {outcome.detail}")
     return 0
@@ -54,10 +58,11 @@ def _summary(outcomes: list[Outcome], all_impls: bool) -> dict[str, Any]:
     }
 
 
-def _closing_line(summary: dict[str, Any], checked: bool) -> str:
-    parts = [
-        f"{summary['ok']} right, {summary['wrong']} wrong" if checked else f"{summary['ok']} timed"
-    ]
+def _closing_line(summary: dict[str, Any], checked: int) -> str:
+    right = checked - summary["wrong"]
+    parts = [f"{right} right, {summary['wrong']} wrong"] if checked else []
+    if summary["ok"] > right or not checked:
+        parts.append(f"{summary['ok'] - right} timed")
     names = ("invalid", "unimplemented", "skipped")
     parts += [f"{summary[name]} {name}" for name in names if summary[name]]
     parts.append(f"{summary['on_reference']} on {REFERENCE}")
@@ -80,6 +85,7 @@ def _record(outcome: Outcome) -> dict[str, Any]:
         "post_ops": [step.algorithm for step in problem.post_ops],
         "impl": outcome.impl,
         "status": outcome.status,
+        "checked": outcome.checked,
         "detail": outcome.detail,
         "ms": None if seconds is None else seconds * 1e3,
         "gflops": problem.flops / seconds / 1e9 if seconds and problem.flops else None,
@@ -89,6 +95,8 @@ def _record(outcome: Outcome) -> dict[str, Any]:
 def _variant(outcome: Outcome) -> list[str]:
     """What options may have made different between two rows with the same descriptor."""
     problem = outcome.problem
+    if problem.skip_reason:
+        return []
     return [
         f"mb{problem.tensors['dst'].dims[0]}" if "prop_kind" in problem.options else "",
         problem.direction + ("+bias" if "bias" in problem.tensors else ""),
@@ -99,21 +107,21 @@ def _variant(outcome: Outcome) -> list[str]:
     ]
 
 
-def _table(outcomes: list[Outcome], checked: bool) -> str:
+def _table(outcomes: list[Outcome]) -> str:
     variants = [_variant(outcome) for outcome in outcomes]
-    varying = [i for i, column in enumerate(zip(*variants, strict=True)) if len(set(column)) > 1]
+    columns = zip(*filter(None, variants), strict=True)
+    varying = [i for i, column in enumerate(columns) if len(set(column)) > 1]
     rows = [["problem", "name", "count", "variant", "implementation", "ms", "rate", "result"]]
     for outcome, variant in zip(outcomes, variants, strict=True):
         problem, seconds = outcome.problem, outcome.seconds
-        result = (
-            f"{outcome.status}: {outcome.detail}" if outcome.detail else "ok" if checked else ""
-        )
+        verdict = "ok" if outcome.checked else ""
+        result = f"{outcome.status}: {outcome.detail}" if outcome.detail else verdict
         rows.append(
             [
                 problem.text,
                 problem.name,
                 "" if problem.repeats == 1 else str(problem.repeats),
-                " ".join(variant[i] for i in varying),
+                " ".join(variant[i] for i in varying if variant),
                 outcome.impl,
                 milliseconds(seconds),
                 problem.rate(seconds) if seconds else "",

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import primdnn as dnn
 from primdnn.engine.jobs.cpu import default_threads
+from primdnn.engine.pickles import load_descriptors
 
 from .table import format_table
 
@@ -21,11 +22,9 @@ def _cpu_name() -> str:
 
 
 def _implementations() -> dict[str, list[str]]:
-    descriptors = (getattr(dnn, name) for name in dnn.__all__)
     return {
         descriptor.kind: list(dict.fromkeys(impl.name for impl in descriptor.implementations))
-        for descriptor in descriptors
-        if hasattr(descriptor, "implementations") and hasattr(descriptor, "kind")
+        for descriptor in load_descriptors()
     }
 
 

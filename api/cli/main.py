@@ -32,6 +32,9 @@ benchdnn's options, which hold for the problems after them; a,b runs both:
   --stag= --wtag= --dtag=any | abx | axb | nChw16c | ...
   --attr-post-ops=sum+relu       --attr-scales=src:common+wei:per_oc
   --attr-zero-points=src:common  --bia-dt=f32        --sdt= --ddt= (reorder)
+  --mode=C | P   check, or only time                 --cfg=u8s8u8  an older --dt
+  --match=REGEX  only the problems that match        --impl= --skip-impl=NAME,...
+An option that primdnn cannot honour skips its problems, and the table says why.
 """
 
 
@@ -88,9 +91,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _kind_first(argv: Sequence[str]) -> list[str]:
+    """benchdnn names the kind as an option, such as `--conv`, anywhere before the problems."""
+    words = list(argv)
+    if words[:1] == ["bench"] and not any(word in OPTIONS for word in words):
+        words[1:1] = [word[2:] for word in words if word in {f"--{kind}" for kind in OPTIONS}][:1]
+    return words
+
+
 def _run(argv: Sequence[str] | None) -> int:
     parser = _parser()
-    args, words = parser.parse_known_args(argv)
+    args, words = parser.parse_known_args(_kind_first(sys.argv[1:] if argv is None else argv))
     if words and args.command != "bench":
         parser.error(f"{args.command} does not take {quote(words[0])}")
     args.words = words
@@ -108,6 +119,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except (InputError, dnn.Error) as error:
         print(f"primdnn: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except MemoryError:
+        print("primdnn: out of memory", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

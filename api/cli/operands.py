@@ -14,7 +14,8 @@ from .problem import Problem
 
 # Longer tensors repeat the same values. A prime period never lines up with rows or channels.
 _PERIOD = 65521
-_CODE_RANGES = {"s8": (-128, 128), "u8": (0, 256), "s32": (-1000, 1000)}
+_CODE_RANGES = {"s8": (-128, 128), "u8": (0, 256), "bool": (0, 2)}
+_CODE_RANGES |= dict.fromkeys(("s32", "s64"), (-1000, 1000))
 
 
 def output_names(problem: Problem) -> tuple[str, ...]:
@@ -27,9 +28,11 @@ def output_names(problem: Problem) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=64)
 def _values(name: str, dtype: str) -> NDArray[Any]:
     rng = np.random.default_rng(zlib.crc32(name.encode()))
+    if name.endswith("_zero_point") and dtype == "s32":
+        return rng.integers(1, 9, _PERIOD, np.int32)
     if dtype in _CODE_RANGES:
         return rng.integers(*_CODE_RANGES[dtype], _PERIOD).astype(DataType(dtype).numpy)
-    low = 0.5 if name == "variance" else -1
+    low = 0.5 if name.endswith(("variance", "_scale")) and name != "diff_scale" else -1
     return rng.uniform(low, 1, _PERIOD).astype(DataType(dtype).numpy)
 
 
@@ -44,6 +47,24 @@ def operand(name: str, dims: tuple[int, ...], dtype: str, *, narrow: bool = Fals
     return np.resize(values, dims)
 
 
+def is_checked(name: str) -> bool:
+    """Whether an argument's values must lie within some axis of another."""
+    return name.endswith(("indices", "positions", "lengths", "rois"))
+
+
+def checked_operand(name: str, dims: tuple[int, ...], dtype: str, size: int) -> NDArray[Any]:
+    """Indices, lengths or boxes that suit an axis of this size."""
+    rng = np.random.default_rng(0)
+    if name.endswith("lengths"):
+        values = np.full(dims, size)
+    elif name == "rois":  # rows of batch index, x1, y1, x2, y2
+        values = np.sort(rng.integers(0, size, dims), axis=-1)
+        values[..., 0] = 0
+    else:
+        values = rng.integers(0, size, dims)
+    return values.astype(DataType(dtype).numpy)
+
+
 def quantization_operands(problem: Problem) -> dict[str, NDArray[Any]]:
     """The scales and zero points, sized so that results use the range of an 8-bit type."""
 
@@ -53,7 +74,7 @@ def quantization_operands(problem: Problem) -> dict[str, NDArray[Any]]:
     operands: dict[str, NDArray[Any]] = {}
     for name, axes in problem.scales.items():
         step = 1 / 64 / (math.sqrt(problem.reduction or 1) if name == "weights" else 1)
-        spread = operand(f"{name}_scale", (count(name, axes),), "f32") / 4
+        spread = operand(f"{name}_spread", (count(name, axes),), "f32") / 4
         operands[f"{name}_scale"] = (step * (1 + spread)).astype(np.float32)
     for name, axes in problem.zero_points.items():
         codes = operand(f"{name}_zero_point", (count(name, axes),), "u8")
@@ -68,7 +89,7 @@ def mismatch(result: NDArray[Any], expected: NDArray[Any], *, slack: float = 1) 
     dtype = expected.dtype
     got, want = result.astype(np.float64), expected.astype(np.float64)
     largest = np.abs(want[np.isfinite(want)]).max(initial=0)
-    if dtype.kind in "iu":
+    if dtype.kind in "iub":
         tolerance = 1 + 1e-6 * largest
     else:
         tolerance = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 1.6e-2}[dtype.name] * largest

@@ -1,25 +1,33 @@
 """A problem as plain data: what benchdnn's notation and oneDNN's logs are read into."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from primdnn import DataType
+from primdnn import Attr, DataType, Descriptor, MemoryDesc
+
+_ONEDNN_TYPE = re.compile(r"[su](2|4|16|32|64)|f64|tf32|f[48]_e[0-9]m[0-9]|e8m0|nf4|bin|boolean")
 
 
 class InputError(ValueError):
     """Text or a file that cannot be read. The message is one line, with the place and cause."""
 
 
+class UnsupportedError(InputError):
+    """Text that oneDNN would accept, but that asks for something that primdnn lacks."""
+
+
 @dataclass(frozen=True)
 class Tensor:
-    """The arguments of a `MemoryDesc`."""
+    """The arguments of a `MemoryDesc`. A layout of `packed` awaits the descriptor in `packed`."""
 
     dims: tuple[int, ...]
     dtype: str = "f32"
     layout: str | None = None
     strides: tuple[int, ...] | None = None
+    packed: MemoryDesc | None = None
 
     @property
     def size(self) -> int:
@@ -37,6 +45,21 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Settings:
+    """How benchdnn's options ask for a problem to be run. Implementations match by a substring."""
+
+    check: bool = False
+    seconds: float | None = None
+    only_impls: tuple[str, ...] = ()
+    skipped_impls: tuple[str, ...] = ()
+
+    def admits(self, impl_name: str) -> bool:
+        """Whether an implementation may run."""
+        is_wanted = not self.only_impls or any(part in impl_name for part in self.only_impls)
+        return is_wanted and not any(part in impl_name for part in self.skipped_impls)
+
+
+@dataclass(frozen=True)
 class Problem:
     """One primitive on one set of shapes. `tensors` and `options` are its descriptor's fields."""
 
@@ -49,6 +72,11 @@ class Problem:
     zero_points: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     name: str = ""
     repeats: int = 1
+    settings: Settings = Settings()
+    # Why it cannot run. Such a problem has no tensors.
+    skip_reason: str = ""
+    # The descriptor itself, where our own log spells it out.
+    described: tuple[Descriptor, Attr] | None = None
     # `file:line: ` for one from a batch file.
     origin: str = field(default="", compare=False)
 
@@ -66,7 +94,7 @@ class Problem:
     @property
     def reduction(self) -> int:
         """How many products make one output of the forward pass; 0 if it has no weights."""
-        if "weights" not in self.tensors:
+        if self.kind not in ("conv", "deconv", "ip", "matmul") or "weights" not in self.tensors:
             return 0
         dims = self.tensors["weights"].dims
         return dims[-2] if self.kind == "matmul" else math.prod(dims[1:])
@@ -74,7 +102,7 @@ class Problem:
     @property
     def flops(self) -> int:
         """Multiplies and adds by the textbook method; 0 for a primitive that memory bounds."""
-        if self.kind == "attention":
+        if self.kind == "attention" and not self.described:
             return 4 * self.tensors["query"].size * self.tensors["key"].dims[-2]
         if not self.reduction:
             return 0
@@ -104,19 +132,20 @@ def parse_int(text: str, what: str) -> int:
     return int(text)
 
 
-def parse_float(text: str, what: str) -> float:
-    """A finite number."""
+def parse_float(text: str, what: str, *, finite: bool = True) -> float:
+    """A number, which is never NaN."""
     try:
         value = float(text)
     except ValueError:
         value = math.nan
-    if not math.isfinite(value) or "_" in text:
-        raise InputError(f"{what} must be a finite number, not {quote(text)}")
+    if math.isnan(value) or (finite and math.isinf(value)) or "_" in text:
+        raise InputError(f"{what} must be a {'finite ' * finite}number, not {quote(text)}")
     return value
 
 
 def parse_dtype(text: str) -> str:
     """One of the library's data types."""
     if text not in list(DataType):
-        raise InputError(f"data type {quote(text)} is not one of {', '.join(DataType)}")
+        error = UnsupportedError if _ONEDNN_TYPE.fullmatch(text) else InputError
+        raise error(f"data type {quote(text)} is not one of {', '.join(DataType)}")
     return text

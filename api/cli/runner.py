@@ -1,6 +1,8 @@
 """Running a `Problem` on this library."""
 
+import contextlib
 import functools
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 
 import primdnn as dnn
 
-from .operands import operand, output_names, quantization_operands
+from .operands import checked_operand, is_checked, operand, output_names, quantization_operands
 from .problem import Problem, Step, Tensor
 
 _DESCRIPTORS = {
@@ -21,11 +23,20 @@ _DESCRIPTORS = {
 }
 
 
+def physical_memory() -> int:
+    """The machine's memory in bytes."""
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
 def _memory_desc(tensor: Tensor) -> dnn.MemoryDesc:
+    if tensor.packed:
+        return tensor.packed
     return dnn.MemoryDesc(tensor.dims, tensor.dtype, tensor.layout, strides=tensor.strides)
 
 
 def _post_op(step: Step) -> dnn.PostOp:
+    if step.operand and step.algorithm == "prelu":
+        return dnn.PostOp(kind="prelu", desc=_memory_desc(step.operand))
     if step.operand:
         return dnn.PostOp.binary(step.algorithm, _memory_desc(step.operand))
     if step.algorithm == "sum":
@@ -36,6 +47,8 @@ def _post_op(step: Step) -> dnn.PostOp:
 
 def describe(problem: Problem) -> tuple[Any, dnn.Attr]:
     """The problem's descriptor and attributes."""
+    if problem.described:
+        return problem.described
     name = _DESCRIPTORS.get(problem.kind) or problem.kind.title().replace("_", "")
     fields: dict[str, Any] = {name: _memory_desc(t) for name, t in problem.tensors.items()}
     if problem.kind in ("concat", "sum"):
@@ -67,16 +80,13 @@ class Run:
         narrow: bool = False,
     ) -> None:
         self.problem, self.stream = problem, stream
-        forward = None
-        if problem.kind == "pool" and problem.direction.startswith("backward"):
-            options = {**problem.options, "prop_kind": "forward_training"}
-            forward = Run(replace(problem, options=options), engine, stream)
-            forward.execute()
+        desc, attr = describe(problem)
+        forward = self._forward_pass(desc, engine)
         hint = forward.pd if forward else None
-        self.pd: dnn.PrimitiveDesc = dnn.PrimitiveDesc(
-            engine, *describe(problem), hint=hint, impl=impl
-        )
+        self.pd: dnn.PrimitiveDesc = dnn.PrimitiveDesc(engine, desc, attr, hint=hint, impl=impl)
         primitive = dnn.Primitive(self.pd)
+        if sum(desc.nbytes for desc in self.pd.args.values()) > physical_memory():
+            raise MemoryError
         self.args: dict[str, dnn.Memory] = {
             name: dnn.Memory.from_array(values)
             for name, values in quantization_operands(problem).items()
@@ -84,22 +94,50 @@ class Run:
         for name, desc in self.pd.args.items():
             if name not in self.args:
                 self.args[name] = dnn.Memory(desc)
-                self._fill(name, narrow)
-        if forward and "workspace" in self.args:
-            self.args["workspace"] = forward.args["workspace"]
+                if name not in ("workspace", "scratchpad"):
+                    # Outputs too: a sum post-op reads them, and a check sees what is left over.
+                    self._fill(name, operand(name, desc.dims, str(desc.dtype), narrow=narrow))
+        if forward:
+            names = (name for name in self.args if name == "workspace" or is_checked(name))
+            self.args |= {name: forward.args[name] for name in names}
         self.execute: Callable[[], object] = functools.partial(
             primitive.execute, stream, **self.args
         )
+        if not forward:
+            self._fill_checked_operands()
 
-    def _fill(self, name: str, narrow: bool) -> None:
-        """Outputs are filled too: a sum post-op reads them, and a check sees what is left over."""
+    def _forward_pass(self, desc: Any, engine: dnn.Engine) -> "Run | None":
+        """The forward pass, already run, of a backward one that reads its workspace."""
+        if not self.problem.direction.startswith("backward"):
+            return None
+        described = replace(desc, prop_kind="forward_training"), dnn.Attr()
+        pd = dnn.PrimitiveDesc(engine, *described)
+        if pd.init() != dnn.Status.SUCCESS or "workspace" not in pd.args:
+            return None
+        forward = Run(Problem(self.problem.kind, "", {}, described=described), engine, self.stream)
+        forward.execute()
+        return forward
+
+    def _fill(self, name: str, values: NDArray[Any]) -> None:
         memory = self.args[name]
-        if name != "workspace":
-            values = operand(name, memory.desc.dims, str(memory.desc.dtype), narrow=narrow)
-            if 0 in (memory.desc.strides or ()):  # a broadcast input, which no reorder may write
-                memory.numpy()[...] = values
-            else:
-                dnn.reorder(self.stream, values, memory)
+        if memory.desc.strides is None:
+            dnn.reorder(self.stream, values, memory)
+        else:
+            memory.numpy()[...] = values
+
+    def _fill_checked_operands(self) -> None:
+        """Indices and lengths get the widest range, among the problem's dims, that a run takes."""
+        names = [name for name in self.args if is_checked(name)]
+        if not names:
+            return
+        sizes = {size for desc in self.pd.args.values() for size in desc.dims if size > 1}
+        for size in (*sorted(sizes, reverse=True), 1):
+            for name in names:
+                desc = self.args[name].desc
+                self._fill(name, checked_operand(name, desc.dims, str(desc.dtype), size))
+            with contextlib.suppress(dnn.InvalidArgumentsError):
+                self.execute()
+                return
 
     def results(self) -> dict[str, NDArray[Any]]:
         """Row-major copies of the outputs."""

@@ -103,17 +103,25 @@ def _key_values(kind: str, text: str) -> dict[str, int]:
     return values
 
 
-def _present_axes(values: dict[str, int]) -> str:
-    """The letter whose values describe each spatial axis: `hh` where w copies h."""
+def _present_axes(values: dict[str, int], quantities: str = "iokpd") -> str:
+    """The letter whose values describe each spatial axis: `hh` where w copies h.
+
+    An axis is present if it has a stride, or one of `quantities`.
+    """
     present = "".join(
         axis
         for axis in "dhw"
-        if any(values.get(quantity + axis) for quantity in "iokpd")
+        if any(values.get(quantity + axis) for quantity in quantities)
         or values.get("s" + axis, 1) != 1
     )
     if present in ("dh", "dw"):
         raise InputError("a depth needs both a height and a width, or neither")
     return {"h": "hh", "d": "ddd"}.get(present, present)
+
+
+def _truncated(dividend: int, divisor: int) -> int:
+    """The quotient as in C, which rounds towards zero."""
+    return dividend // divisor if dividend >= 0 else -(-dividend // divisor)
 
 
 def _axis(values: dict[str, int], letter: str, transposed: bool) -> _Axis:
@@ -129,18 +137,22 @@ def _axis(values: dict[str, int], letter: str, transposed: bool) -> _Axis:
         if transposed:
             output = (source - 1) * stride + extent - padding
         else:
-            output = (source + padding - extent) // stride + 1
+            output = _truncated(source + padding - extent, stride) + 1
         if output <= 0:
             raise InputError(f"no window fits along {letter}: the output size would be {output}")
     narrow, wide = (source, output) if transposed else (output, source)
     total = (narrow - 1) * stride + extent - wide
     if before is None:
-        before = abs(total) // 2 * (1 if total >= 0 else -1)
-    return _Axis(source, output, kernel, stride, dilation, before, total - before)
+        before = _truncated(total, 2)
+    after = total - before
+    if after <= -stride and not transposed:  # the least cropping that gives the same output size
+        after += stride - 1
+    return _Axis(source, output, kernel, stride, dilation, before, after)
 
 
 def _windowed(kind: str, values: dict[str, int], batch: int) -> Shape:
-    axes = [_axis(values, letter, kind == "deconv") for letter in _present_axes(values)]
+    letters = _present_axes(values, "iokp" if kind == "pool" else "iokpd")
+    axes = [_axis(values, letter, kind == "deconv") for letter in letters]
     if not axes:
         raise InputError("it needs a spatial axis, such as ih8kh3")
     ic, oc = values["ic"], values.get("oc", values["ic"])
@@ -160,8 +172,9 @@ def _windowed(kind: str, values: dict[str, int], batch: int) -> Shape:
         channels = (oc, ic // groups) if kind == "conv" else (ic, oc // groups)
         dims["weights"] = channels + kernel
     if kind == "deconv":
-        window["padding"] = tuple((axis.before, max(axis.after, 0)) for axis in axes)
-        window["output_padding"] = tuple(max(-axis.after, 0) for axis in axes)
+        extra = [min(max(-axis.after, 0), max(axis.stride, axis.dilation) - 1) for axis in axes]
+        window["padding"] = tuple((a.before, a.after + n) for a, n in zip(axes, extra, strict=True))
+        window["output_padding"] = tuple(extra)
     dims["dst"] = (batch, oc, *(axis.output for axis in axes))
     return Shape(dims, window)
 

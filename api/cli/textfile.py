@@ -1,43 +1,36 @@
 """Reading a text file however it was saved."""
 
-import codecs
-import re
+import io
+import json
+import math
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from .problem import InputError
 
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
+MAX_LINE_LENGTH = 16 << 20
 
 
-def read_lines(path: Path, max_bytes: int) -> list[str]:
-    """The lines of a file, or of standard input for `-`, without their outer spaces."""
+def read_lines(path: Path, max_length: float = math.inf) -> Iterator[str]:
+    """The lines of a file, or of standard input for `-`, without their outer spaces.
+
+    One line is held at a time. `max_length` is the most characters that the file may have.
+    """
     try:
-        if path == Path("-"):
-            data = sys.stdin.buffer.read(max_bytes + 1)
-        else:
-            with path.open("rb") as file:
-                data = file.read(max_bytes + 1)
+        source: Any = sys.stdin.buffer if path == Path("-") else io.FileIO(path)
+        with io.BufferedReader(source) as file:
+            # Bytes that do not decode can only matter outside comments, names and other programs'
+            # output, and there the parsers refuse them.
+            text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace")
+            length = 0
+            while line := text.readline(MAX_LINE_LENGTH + 1):
+                length += len(line)
+                if length > max_length:
+                    raise InputError(f"larger than the limit of {max_length / 2**20:g} MiB")
+                if len(line) > MAX_LINE_LENGTH:
+                    raise InputError(f"a line is over the limit of {MAX_LINE_LENGTH >> 20} MiB")
+                yield line.replace("\ufeff", "").rstrip("\x1a").strip()
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-    if len(data) > max_bytes:
-        raise InputError(f"{path}: larger than the limit of {max_bytes >> 20} MiB")
-    # Bytes that do not decode can only matter outside comments, names and other programs' output,
-    # and there the parsers refuse them.
-    text = data.decode(_encoding(data), errors="replace").replace("\ufeff", "")
-    return [line.strip() for line in re.split(r"\r*\n|\r", text.rstrip("\x1a"))]
-
-
-def _encoding(data: bytes) -> str:
-    for encoding, marks in _MARKS.items():
-        if data.startswith(marks):
-            return encoding
-    head = data[:256]
-    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if high_bytes.count(0) > len(head) // 4:
-            return encoding
-    return "utf-8"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from primdnn.engine import pickles
 from primdnn.engine.errors import UnimplementedError
 from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.tensor.memory import Array, Memory
@@ -26,6 +27,8 @@ FORMATS: dict[str, PackedFormat] = {}
 def format_of(desc: MemoryDesc) -> PackedFormat:
     """The format of a packed layout."""
     assert desc.packing is not None
+    if desc.packing.format not in FORMATS:  # an unpickled layout, whose primitive is not loaded yet
+        pickles.load_descriptors()
     found = FORMATS.get(desc.packing.format)
     if found is None or found.version != desc.packing.version:
         raise UnimplementedError(f"{desc} is from another version; give the weights as 'any' again")

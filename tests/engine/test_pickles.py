@@ -85,3 +85,27 @@ def test_a_later_format_is_refused(monkeypatch):
         data = pickle.dumps(dnn.Attr())
     with pytest.raises(dnn.UnimplementedError, match=r"format 2.*upgrade"):
         pickle.loads(data)
+
+
+def in_a_new_process(value, program):
+    start = "import pickle, sys, primdnn as dnn; value = pickle.load(sys.stdin.buffer)\n"
+    command = [sys.executable, "-c", start + program]
+    return subprocess.check_output(command, input=pickle.dumps(value)).decode().split()
+
+
+def test_loading_imports_only_what_the_pickle_holds():
+    loaded = in_a_new_process(dnn.SoftmaxDesc(src=dnn.MemoryDesc((2, 3))), "print(*sys.modules)")
+    assert "primdnn.primitives.softmax" in loaded
+    assert not {"primdnn.primitives.convolution", "primdnn.functional"} & set(loaded)
+
+
+def test_a_packed_layout_can_be_filled_where_its_primitive_was_never_used():
+    pd = dnn.PrimitiveDesc(dnn.Engine(), examples()["desc"])
+    assert pd.args["weights"].packing
+    here = dnn.Memory(pd.args["weights"])
+    dnn.reorder(dnn.Stream(pd.engine), W, here)
+    program = (
+        "there = dnn.Memory(value[0]); dnn.reorder(dnn.Stream(dnn.Engine()), value[1], there)\n"
+        "print(there.raw().tobytes().hex())"
+    )
+    assert in_a_new_process((here.desc, W), program) == [here.raw().tobytes().hex()]

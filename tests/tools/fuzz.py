@@ -24,7 +24,7 @@ FINDINGS = Path("build/fuzz").resolve()
 
 
 def judge(problems):
-    for problem in problems[:2]:
+    for problem in [each for each in problems if not each.skip_reason][:2]:
         try:
             desc, attr = describe(problem)
         except (dnn.Error, InputError):
@@ -59,7 +59,7 @@ def benchdnn(data):
 
 def logs(data):
     Path("input").write_bytes(data)
-    judge([execution.problem for execution in read_log(read_lines(Path("input"), 9999)).executions])
+    judge([execution.problem for execution in read_log(read_lines(Path("input"))).executions])
 
 
 _EXEC = "onednn_verbose,v1,primitive,exec,cpu"
@@ -85,6 +85,10 @@ SEEDS = {
         f"{_EXEC},resampling,jit,{_PAIR},,alg:resampling_linear,mb1ic3_ih2oh4_iw2ow4,1",
         f"{_EXEC},reduction,jit,{_UNDIRECTED},,alg:reduction_sum p:0 eps:0,2x9x3x3:2x1x3x3,1",
         f"{_EXEC},concat,jit,{_UNDIRECTED} src:f32::blocked:abcd::f0,,axis:1,2x9x3x3:2x1x3x3,1",
+        "mkldnn_verbose,exec,pooling,jit,forward_inference,fdata:nChw8c fws:undef,alg:pooling_max,"
+        "mb1ic8_ih4oh2kh2sh2ph0_iw4ow2kw2sw2pw0,0.1",
+        f"{_EXEC},transpose,any,undef,src:f32::blocked:ab::f0,,desc:[{{'TransposeDesc':{{'src':"
+        "{'MemoryDesc':{'dims':[2;3];'dtype':'f32'}}}};{'Attr':{}}],2x3,1",
         "dnnl_verbose,exec,cpu,matmul,gemm,undef,src_f32::blocked:ab:f0 wei_f32::blocked:ba:f0 "
         "dst_f32::blocked:ab:f0,,,2x3:3x4:2x4,0.1",
     ],

@@ -110,7 +110,10 @@ def test_a_trailing_option_applies_to_all():
         ("matmul", "2x3:4x5", "same K"),
         ("matmul", "--dir=BWD_D 2x3:3x5", "no option"),
         ("matmul", "2x3:3x5 --mb", "needs a value"),
-        ("ip", "--dt=f64 ic1oc1", "data type 'f64'"),
+        ("ip", "--dt=float ic1oc1", "data type 'float'"),
+        ("ip", "--cfg=u8x ic1oc1", "--cfg must be types"),
+        ("ip", "--mode=Z ic1oc1", "--mode must be"),
+        ("ip", "--match=( ic1oc1", "no regular expression"),
         ("ip", "--mb=1 ic1oc1 --mb=2", "no problem after it"),
         ("ip", "--batch=absent", "absent: No such file"),
     ],
@@ -173,3 +176,85 @@ def test_mb_is_the_first_dim_where_there_is_no_key_for_it(kind, text, dims):
 
 def test_tag_is_the_layout_of_a_pooling_source():
     assert one("pool", "--tag=axb ic2ih4kh2").tensors["src"].layout == "acdb"
+
+
+def from_file(kind, text, folder):
+    (folder / "list").write_text(text)
+    return read_problems(kind, [f"--batch={folder / 'list'}"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "same"),
+    [
+        ("conv", "--cfg=u8s8u8 ic1oc1iw1kw1", "--dt=u8:s8:u8"),
+        ("conv", "--cfg=bf16bf16f32 ic1oc1iw1kw1", "--dt=bf16:bf16:f32"),
+        ("conv", "--cfg=f32_wino ic1oc1iw1kw1", ""),
+        ("conv", "--conv -v5 --engine=cpu --attr-fpmath=bf16,tf32 --mode=P ic1oc1iw1kw1", ""),
+        ("conv", "--attr-oscale=per_oc:2.25 ic1oc2iw1kw1", "--attr-scales=wei:per_oc"),
+        ("conv", "--wtag=hwigo g2ic4oc6ih3kh3", "--wtag=cdba"),
+        ("conv", "--attr-post-ops=brelu:6 ic1oc1iw1kw1", "--attr-post-ops=clip:0:6"),
+        ("conv", "--attr-post-ops=relu_dst:1:0:2 ic1oc1iw1kw1", "--attr-post-ops=relu:1+linear:2"),
+        ("pool", "--cfg=s8u8 ic1iw1kw1", "--dt=s8:u8"),
+        ("matmul", "--attr-scales=wei:per_ocic 4x8:8x4", "--attr-scales=wei:3"),
+        ("matmul", "--attr-scales=wei:per_ocic 2x4x8:2x8x4", "--attr-scales=wei:6"),
+        ("matmul", "--bia_dt=f32 --runtime_dims_masks=1:0,3:3 4x8:8x4", "--bia-dt=f32"),
+    ],
+)
+def test_other_spellings(kind, text, same):
+    assert one(kind, text) == one(kind, f"{same} {text.split()[-1]}")
+
+
+def test_strides_and_the_bias_mask():
+    tensors = one("matmul", "--strides=9x1::1x4 --bia_dt=f32 --bia_mask=1 4x8:8x5").tensors
+    assert [tensor.strides for tensor in tensors.values()] == [(9, 1), None, (1, 4), None]
+    assert tensors["bias"].dims == (4, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "dst"),
+    [
+        ("pool", "mb1ic8_ih3oh3_kh3ph1_dh2dw2", (1, 8, 3, 3)),
+        ("conv", "ic1ih2oc1kh3sh2", (2, 1, 1, 1)),
+    ],
+)
+def test_sizes_are_deduced_as_benchdnn_does(kind, text, dst):
+    assert one(kind, text).tensors["dst"].dims == dst
+
+
+def test_a_backslash_continues_a_problem_or_a_list(tmp_path):
+    text = "--attr-post-ops=, \\\n sum \\\n +relu \\\n--mb=1\nic1ih5oc1kh3 \\\nsh2\n"
+    problems = from_file("conv", text, tmp_path)
+    assert [(p.text, len(p.post_ops)) for p in problems] == [("ic1ih5oc1kh3sh2", n) for n in (0, 2)]
+
+
+@pytest.mark.parametrize(
+    ("option", "reason"),
+    [
+        ("--dt=f8_e5m2", "data type 'f8_e5m2'"),
+        ("--bia-dt=f64", "data type 'f64'"),
+        ("--attr-dropout=0.5:12", "attr-dropout"),
+        ("--encoding=csr+0.9::", "encoding"),
+        ("--attr-post-ops=relu+dw:k3s1p1", "no post-op 'dw'"),
+        ("--attr-post-ops=select:f32:common", "no post-op 'select'"),
+        ("--attr-post-ops=sum:0.5:0:u8", "another type"),
+        ("--attr-post-ops=add:f32:15", "beyond the 2"),
+        ("--attr-scales=wei:per_ocic:bf16:2x1", "each group"),
+        ("--stag=abcd", "names 4 axes"),
+    ],
+)
+def test_an_option_that_cannot_be_honoured_skips_only_its_problems(tmp_path, option, reason):
+    skipped, kept = from_file("matmul", f"{option} 4x8:8x4\n--reset 4x8:8x4", tmp_path)
+    assert reason in skipped.skip_reason and not kept.skip_reason
+
+
+def test_match_selects_and_reset_keeps_the_mode():
+    words = [
+        "--mode=C",
+        "--match=.*stem.*",
+        "ic1oc1nstem1",
+        "ic1oc1nhead",
+        "--reset",
+        "ic1oc1nlast",
+    ]
+    found = [(p.name, p.settings.check) for p in read_problems("ip", words)]
+    assert found == [("stem1", True), ("last", True)]

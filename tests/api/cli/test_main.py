@@ -1,6 +1,7 @@
 """The commands, their output and their exit status."""
 
 import json
+import os
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -90,7 +91,9 @@ def test_names_stay_text_in_tables_and_charts(run):
         ("info --threads 0", "threads is 0"),
         ("bench lrn ic1", "invalid choice"),
         ("bench conv", "no problem"),
-        ("bench conv --mode=P ic1oc1iw3kw3", "no option '--mode=P'"),
+        ("bench conv --mood=P ic1oc1iw3kw3", "no option '--mood=P'"),
+        ("bench conv --engine=gpu ic1oc1iw3kw3", "'--engine=gpu' is not supported"),
+        ("bench conv --impl=jit ic1oc1iw3kw3", "leave none of"),
         ("bench conv --stag=abcd ic1oc1iw3kw3", "names 4 axes"),
         ("bench conv --attr-post-ops=frob ic1oc1iw3kw3", "'frob'"),
         ("bench conv --alg=wino ic1oc1iw3kw1", "no implementation"),
@@ -108,7 +111,7 @@ def test_bad_input_gives_status_2_and_one_line(run, line, cause):
 
 def test_replay(run, tmp_path):
     line = f"onednn_verbose,v1,primitive,exec,{V1}"
-    other = line.replace("convolution,", "lrn,")
+    other = line.replace("convolution,", "zero_pad,")
     (tmp_path / "log").write_text("\r\n".join(["hello", line, other, line, other]), "utf-16")
     status, out, _ = run("replay log --time 0 --plot out.png")
     assert status == 0 and (tmp_path / "out.png").stat().st_size
@@ -119,8 +122,10 @@ def test_replay(run, tmp_path):
         "2",
         "0.500",
     ]
-    assert "run: 2. Not run: 2.\nlog:3: replay has no primitive 'lrn' (also line 5)" in out
+    assert "run: 2. Not run: 2.\nlog:3: replay has no primitive 'zero_pad' (also line 5)" in out
+    assert "50.0% of the log's time" in out and "another machine" in out
     report = json.loads(run("replay log --time 0 --json")[1])
+    assert (report["coverage"], report["results"][0]["lines"]) == (0.5, [2, 4])
     assert [row["line"] for row in report["not_run"]] == [3, 5]
     for text, cause in ((other, "log:1: replay has no"), ("hello", "no execution found")):
         (tmp_path / "log").write_text(text)
@@ -141,3 +146,41 @@ def test_a_problem_that_the_library_refuses_gets_its_file_and_line(run, tmp_path
     (tmp_path / "inner").write_text("# batches\n\n2x3x4:3x4x5")
     status, _, err = run("bench matmul --check --batch=outer")
     assert status == 2 and err.startswith("primdnn: inner:3: problem '2x3x4:3x4x5': ")
+
+
+def test_benchdnns_own_command_line(run):
+    status, out, _ = run("bench --mode=C --conv --skip-impl=direct,ref --json ic4oc4ih5kh3")
+    (row,) = json.loads(out)["results"]
+    assert status == 0 and row["checked"] and not row["impl"].startswith(("direct", "ref"))
+
+
+@pytest.mark.parametrize("text", ["--dt=f64 ic1oc1", "--dt=f64,f32,bf16 ic1oc1"])
+def test_skipped_problems_are_listed_and_do_not_fail_a_file(run, tmp_path, text):
+    (tmp_path / "list").write_text(text)
+    status, out, err = run("bench ip --time 0 --batch=list")
+    assert (status, err) == (0, "") and "skipped: data type 'f64'" in out and "1 skipped" in out
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
+def test_replay_under_a_cap_on_memory(tmp_path):
+    def replay(dims):
+        pair = "src:f32::blocked:ab::f0 dst:f32::blocked:ba::f0"
+        line = f"onednn_verbose,exec,cpu,reorder,jit,undef,{pair},,,{dims},1\n"
+        command = ["sh", "-c", 'ulimit -v 1048576; exec "$0" -m primdnn replay -', sys.executable]
+        quiet = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "PRIMDNN_NUM_THREADS": "2"}
+        text = "\r" * 500_000 + line
+        return subprocess.run(command, input=text, text=True, capture_output=True, env=quiet)
+
+    if "LD_PRELOAD" in os.environ:
+        pytest.skip("a sanitizer reserves more address space than the cap")
+    assert replay("2x3").returncode == 0
+    large = replay("16384x16384")
+    assert large.returncode == 2 and "memory" in large.stderr and large.stderr.count("\n") == 1
+
+
+def test_an_endless_line_is_refused(run, tmp_path):
+    with (tmp_path / "log").open("wb") as file:
+        file.write(b"text")
+        file.truncate(1 << 31)
+    status, _, err = run("replay log")
+    assert status == 2 and "a line is over the limit" in err

@@ -1,16 +1,14 @@
-"""Reading oneDNN's logs, and our own."""
+"""Reading the logs of every release of oneDNN."""
 
-import numpy as np
+import math
+
 import pytest
 
 import primdnn as dnn
-from primdnn import _verbose
 from primdnn.cli.measure import Bench
 from primdnn.cli.onednn_log import read_log
 from primdnn.cli.problem import Step, Tensor
 from primdnn.cli.runner import describe
-from primdnn.engine.dispatch import tracing
-from tests.api.test_functional import CASES
 
 SHAPE = "alg:convolution_direct,mb1_ic3oc8_ih8oh4kh3sh2dh0ph1_iw8ow4kw3sw2dw0pw1,0.5"
 V1 = (
@@ -43,7 +41,7 @@ def test_formats(line):
     log = read_log([*noise, created, line, line.replace("0.5", "0.25")])
     (execution,) = log.executions
     assert (log.refused, log.settings) == ({}, {"nthr": "4"})
-    assert execution.seconds == {5: 0.0005, 6: 0.00025}
+    assert (list(execution.tally.lines), execution.tally.best) == ([5, 6], 0.00025)
     assert execution.problem.post_ops == (Step("relu"),)
     assert execution.problem.options["padding"] == ((1, 0), (1, 0))
     assert execution.problem.tensors == {
@@ -56,7 +54,7 @@ def test_formats(line):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("convolution,", "rnn,", "no primitive 'rnn'"),
+        ("convolution,", "zero_pad,", "no primitive 'zero_pad'"),
         ("cpu", "gpu:0", "not on a CPU"),
         (",0.5", "", "9 fields"),
         ("0.5", "nan", "finite number"),
@@ -68,85 +66,99 @@ def test_formats(line):
 )
 def test_a_line_that_cannot_run_is_named(old, new, cause):
     log = read_log(["", f"onednn_verbose,v1,primitive,exec,{V1.replace(old, new)}"])
-    assert not log.executions and cause in log.refused[2]
+    ((found, tally),) = log.refused.items()
+    assert not log.executions and cause in found and list(tally.lines) == [2]
 
 
-@pytest.fixture
-def verbose(monkeypatch, capsys):
-    """Turns PRIMDNN_VERBOSE on at a level, and returns what reads the lines so far."""
-
-    def install(level):
-        monkeypatch.setattr(tracing, "tracer", None)
-        monkeypatch.setenv("PRIMDNN_VERBOSE", level)
-        _verbose.install()
-        dnn.cache_clear()
-        return lambda: capsys.readouterr().out.splitlines()
-
-    yield install
-    dnn.cache_clear()
-
-
-@pytest.mark.parametrize(("function", "args", "options"), [case[:3] for case in CASES])
-def test_our_own_lines_replay(verbose, function, args, options):
-    lines = verbose("1")
-    result = function(*args, **options)
-    (line,) = lines()
-    assert line.startswith("onednn_verbose,v1,primitive,exec,cpu,") and line.count(",") == 12
+def only_problem(line):
     log = read_log([line])
-    if function.__name__ in ("roi_pool", "roi_align", "transpose", "reshape", "attention"):
-        assert "no primitive" in log.refused[1]  # nor has oneDNN
-    else:
-        assert not log.refused
-        pd = dnn.PrimitiveDesc(dnn.Engine(), *describe(log.executions[0].problem))
-        assert pd.args["dst"].dims == result.shape
-
-
-def test_level_2_adds_creation_and_refusals_and_plans_print_each_step(verbose):
-    lines = verbose("2")
-    x, w = np.ones((1, 1, 4), np.uint8), np.ones((2, 1, 3), np.int8)
-    src, weights = map(dnn.MemoryDesc.from_array, (x, w))
-    attr = dnn.Attr(post_ops=[dnn.PostOp.sum(0.5)], scales={"weights": (0,)})
-    stream = dnn.Stream(dnn.Engine())
-    pd = dnn.PrimitiveDesc(
-        stream.engine, dnn.ConvolutionDesc(src=src, weights=weights), attr, impl="ref"
-    )
-    conv, dst = dnn.Primitive(pd), dnn.Memory(pd.args["dst"])
-    with stream.record() as plan:
-        for _ in range(2):
-            conv.execute(stream, src=x, weights=w, dst=dst, weights_scale=np.float32([1, 2]))
-    *refusals, created = lines()
-    assert refusals and all("create:dispatch" in line and "excludes" in line for line in refusals)
-    plan.run(stream)
-    assert [line.rpartition(",")[0] for line in lines()] == 2 * [
-        "onednn_verbose,v1,primitive,exec,cpu,convolution,ref:any,forward_inference,"
-        "src:u8::blocked:abc::f0 wei:s8::blocked:abc::f0 dst:f32:a:blocked:abc::f0,"
-        "attr-scales:wei:1:f32 attr-post-ops:sum:0.5,alg:convolution_direct,"
-        "mb1_ic1oc2_iw4ow2kw3sw1dw0pw0"
-    ]
-    assert created.startswith("onednn_verbose,v1,primitive,create:cache_miss,cpu,convolution,")
+    assert not log.refused
+    return log.executions[0].problem
 
 
 def test_a_direction_on_a_primitive_that_has_none_is_refused():
-    tensors = "src:f32::blocked:ab::f0 dst:f32::blocked:ba::f0"
-    log = read_log([f"onednn_verbose,exec,cpu,reorder,jit,backward,{tensors},,,2x3,1"])
+    problem = only_problem(f"onednn_verbose,exec,cpu,reorder,jit,backward,{PAIR},,,2x3,1")
     with pytest.raises(dnn.InvalidArgumentsError, match="reorder takes no prop_kind"):
-        describe(log.executions[0].problem)
+        describe(problem)
 
 
-@pytest.mark.parametrize("strides", [(0, 1), (8, -1)])
-def test_broadcast_and_reversed_sources_replay(verbose, strides):
-    lines = verbose("1")
-    dnn.functional.reorder(dnn.Memory(dnn.MemoryDesc((3, 8), strides=strides)))
-    (execution,) = read_log(lines()).executions
-    assert execution.problem.tensors["src"].strides == strides
-    (outcome,) = Bench(dnn.Engine(), 0, check=True).measure(execution.problem)
-    assert outcome.status == "ok"
+WINDOW = "mb1_g1ic8oc8_ih6oh4kh3sh1dh0ph0_iw6ow4kw3sw1dw0pw0"
+WEIGHTED = "fsrc:nChw8c fwei:OIhw8i8o fbia:x fdst:nChw8c,alg:convolution_direct"
+DATA, IMAGE = "forward_inference,fdata:nChw8c fdiff:undef", "mb2ic8ih3iw3"
+MOVE = "undef,in:f32_nchw out:f32_nChw8c"
+PAIR = "src_f32::blocked:ab:f0 dst_f32::blocked:ba:f0"
+PRODUCT = "undef,src_u8::blocked:ab:f0 wei_s8::blocked:ba:f1:s8m1 dst_f32::blocked:ab:f0"
+ONE = "forward_training,data_f32::blocked:ab:f0 diff_undef::undef::f0"
 
 
-def test_a_backward_line_keeps_the_forward_order_of_tensors(verbose):
-    lines, x = verbose("1"), np.ones((2, 2), np.float32)
-    tensor = dnn.MemoryDesc.from_array(x)
-    desc = dnn.InnerProductDesc(prop_kind="backward_data", src=tensor, weights=tensor)
-    dnn.prepare(desc)(diff_dst=x, weights=x)
-    tensors = lines()[-1].split(",")[8].split()
-    assert [word.partition(":")[0] for word in tensors] == ["src", "wei", "dst"]
+@pytest.mark.parametrize(
+    ("fields", "dst", "facts"),
+    [
+        (f"convolution,forward_inference,{WEIGHTED},{WINDOW}", (1, 8, 4, 4), {"groups": 1}),
+        (f"convolution,jit:avx2,backward_weights,{WEIGHTED},{WINDOW}", (1, 8, 4, 4), {}),
+        (f"convolution,jit_int8:avx2,forward_inference,{WEIGHTED},{WINDOW}", (1, 8, 4, 4), {}),
+        (f"reorder,jit:uni,{MOVE},num:1,2x8x3x3", (2, 8, 3, 3), {}),
+        ("reorder,jit,undef,in:f32_blocked out:s8_hwigo_s8s8,num:1,2x4x4x1x1", (2, 4, 4, 1, 1), {}),
+        (f"sum,simple:any,{MOVE},num:3,2x8x3x3", (2, 8, 3, 3), {}),
+        (f"concat,simple:any,{MOVE},num:3,2x8x3x3", (2, 8, 3, 3), {"axis": 1}),
+        (f"eltwise,jit,{DATA},alg:eltwise_bounded_relu,{IMAGE}", (2, 8, 3, 3), {"beta": 6}),
+        ("eltwise,jit,backward_data,fdata:x fdiff:x,alg:eltwise_relu,x5", (5,), {}),
+        (f"batch_normalization,jit,{DATA},flags:7,{IMAGE}", (2, 8, 3, 3), {"shift": True}),
+        ("softmax,ref:any,forward_inference,fdata:nc fdiff:undef,,mb2ic9", (2, 9), {"axis": 1}),
+        ("inner_product,gemm,forward_inference,fsrc:nchw fwei:oihw fdst:nc,,mb2ic9oc3", (2, 3), {}),
+        (
+            "pooling,jit,backward_data,fdata:nChw8c fws:nChw8c,alg:pooling_max,"
+            "mb1ic8_ih4oh2kh2sh2ph0_iw4ow2kw2sw2pw0",
+            (1, 8, 2, 2),
+            {"kernel": (2, 2)},
+        ),
+        (f"cpu,reorder,jit:uni,undef,{PAIR},num:1,2x3", (2, 3), {}),
+        (f"cpu,matmul,gemm:jit,{PRODUCT},,,m2n3k4", (2, 3), {}),
+        (f"cpu,gemm_api,,{PRODUCT},lda:9,,2x4:4x3", (2, 3), {}),
+        (
+            f"cpu,eltwise,jit,{ONE},,alg:eltwise_bounded_relu alpha:6 beta:0,2x3",
+            (2, 3),
+            {"beta": 6},
+        ),
+        (
+            f"cpu,eltwise,jit,{ONE},,alg:eltwise_soft_relu alpha:0 beta:0,2x3",
+            (2, 3),
+            {"alpha": None},
+        ),
+        (
+            f"cpu,eltwise,jit,{ONE},,alg:eltwise_logsigmoid alpha:0 beta:0,2x3",
+            (2, 3),
+            {"alpha": -1},
+        ),
+        (
+            f"cpu,eltwise,jit,{ONE},,alg:eltwise_clip alpha:-inf beta:1e+06,2x3",
+            (2, 3),
+            {"beta": 1e6},
+        ),
+        (f"cpu,logsoftmax,jit,{ONE},,axis:0,2x3", (2, 3), {"log": True}),
+        (f"cpu,batch_normalization,jit,{ONE},,flags:GCHA,mb2ic3", (2, 3), {}),
+    ],
+)
+def test_the_lines_of_older_releases_run(fields, dst, facts):
+    problem = only_problem(f"mkldnn_verbose,exec,{fields},0.5")
+    assert problem.tensors["dst"].dims == dst and facts.items() <= problem.options.items()
+    assert (problem.dtypes == "u8:s8:u8") == ("int8" in fields)
+    (outcome,) = Bench(dnn.Engine(), 0).measure(problem)
+    assert outcome.status == "ok", outcome.detail
+
+
+@pytest.mark.parametrize(
+    ("attributes", "post_ops", "scales"),
+    [
+        ("post_ops:'sum;eltwise_relu;';", [("sum", (1, 0)), ("relu", ())], {}),
+        ("scratchpad_mode:user;oscale:2;zero_points:'src:0:1_dst:0:*';", [], {"weights": (1,)}),
+        ("oscale:0:0.5;post_ops:'eltwise_bounded_relu:6;';", [("clip", (0, 6))], {"weights": ()}),
+        ("attr-post-ops:eltwise_clip:0:1e+06+sum ", [("clip", (0, 1e6)), ("sum", (1, 0))], {}),
+        ("attr-post-ops:eltwise_clip:0:inf", [("clip", (0, math.inf))], {}),
+        ("attr-post-ops:eltwise_tanh:0:0:2", [("tanh", ()), ("linear", (2, 0))], {}),
+    ],
+)
+def test_attributes(attributes, post_ops, scales):
+    problem = only_problem(f"dnnl_verbose,exec,cpu,matmul,gemm,{PRODUCT},{attributes},,2x4:4x3,1")
+    assert (problem.post_ops, problem.scales) == (tuple(Step(*op) for op in post_ops), scales)
+    assert Bench(dnn.Engine(), 0, check=True).measure(problem)[0].status == "ok"
