@@ -1,10 +1,17 @@
 """Builds the C library through cffi. The metadata is in pyproject.toml."""
 
 import runpy
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    raise SystemExit(
+        "error: primdnn does not support free-threaded Python, which has no stable ABI; "
+        "use a Python that has the GIL"
+    )
 
 # These folders install under the one name, because users have their own `engine.py`.
 FOLDERS = {

@@ -1,5 +1,6 @@
 """Puts the thread pool under threadpoolctl's `threadpool_limits`, where that is installed."""
 
+import re
 from typing import Any
 
 from primdnn.cdefs import lib
@@ -17,7 +18,8 @@ def register(version: str) -> None:
         import threadpoolctl
     except ImportError:
         return
-    if not hasattr(threadpoolctl, "register"):
+    # Before 3.3 it told libraries apart by file name alone, and many are called `_native`.
+    if tuple(map(int, re.findall(r"\d+", threadpoolctl.__version__)[:2])) < (3, 3):
         return
 
     class Controller(threadpoolctl.LibController):  # type: ignore[misc]

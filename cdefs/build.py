@@ -112,10 +112,28 @@ def compile_all(
         *(f"-I{ROOT / name}" for name in ("include", "simd", "")),
         *shlex.split(os.environ.get("CFLAGS", "")),
     ]
-    units = list(_units(folder, host_isas() if isas is None else isas))
+    isas = host_isas() if isas is None else isas
+    check_compiler(command, isas)
+    units = list(_units(folder, isas))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(lambda unit: _compile(command, unit), units))
     return [unit.output for unit in units]
+
+
+def check_compiler(command: list[str], isas: Sequence[Isa]) -> None:
+    """Stops with one line, and not a page of errors, if the compiler is missing or too old."""
+    for isa in isas:
+        trial = [*command, *isa.flags.split(), "-E", "-x", "c", os.devnull]
+        try:
+            result = subprocess.run(trial, capture_output=True, text=True, errors="replace")
+        except OSError as error:
+            raise SystemExit(f"error: primdnn needs a C compiler: {error}") from None
+        if result.returncode:
+            complaint = result.stderr.strip().partition("\n")[0]
+            raise SystemExit(
+                f"error: primdnn needs gcc 10, clang 9 or later to build its {isa.name} kernels; "
+                f"set CC to one. This compiler said: {complaint}"
+            )
 
 
 def _units(folder: Path, isas: Sequence[Isa]) -> Iterator[Unit]:

@@ -1,6 +1,35 @@
 /* Run-time detection. Built with baseline flags, so it is safe on any CPU. */
+#include "cpu.h"
 #include "runtime.h"
 #include <string.h>
+
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+
+/* 0 for a name that this release of macOS lacks. A 32-bit value fills the low half. */
+static int64_t system_number(const char *name)
+{
+    int64_t value = 0;
+    size_t size = sizeof value;
+    return sysctlbyname(name, &value, &size, NULL, 0) ? 0 : value;
+}
+
+/* On Apple silicon, a cluster of cores shares one cache. Level 0 is the performance cores. */
+int64_t primdnn_l2_bytes(void)
+{
+    int64_t sharers = system_number("hw.perflevel0.cpusperl2");
+    return sharers ? system_number("hw.perflevel0.l2cachesize") / sharers
+                   : system_number("hw.l2cachesize");
+}
+
+#else
+
+int64_t primdnn_l2_bytes(void)
+{
+    return 0;
+}
+
+#endif
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -30,6 +59,13 @@ int primdnn_cpu_has(const char *feature)
     if (!strcmp(feature, "bf16"))
         return __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, bit_AVX512BF16);
     return 0;
+}
+
+#elif defined(__aarch64__) && defined(__APPLE__)
+
+int primdnn_cpu_has(const char *feature)
+{
+    return !strcmp(feature, "dotprod") && system_number("hw.optional.arm.FEAT_DotProd");
 }
 
 #elif defined(__aarch64__) && defined(__linux__)

@@ -2,6 +2,7 @@
  * keeps neighbouring data in one cache from job to job, and then takes from the far end of the
  * others' shares. Nobody waits for a worker that has not joined the job. */
 #include "pool.h"
+#include "affinity.h"
 #include "machine.h"
 #include "runtime.h"
 #include <pthread.h>
@@ -102,6 +103,7 @@ static uint64_t await_job(int self, uint64_t last_serial)
 static void *worker_main(void *arg)
 {
     int self = (int)(intptr_t)arg;
+    move_to_worker_cpus();
     for (uint64_t serial = 0;;) {
         uint64_t gate = await_job(self, serial);
         serial = gate >> SERIAL_SHIFT;
