@@ -78,7 +78,10 @@ class Cache:
     def shrink_to(self, nbytes: int) -> None:
         """Evicts until this many bytes are left. The caller holds the lock."""
         while self._nbytes > nbytes:
-            self._nbytes -= self._entries.popitem(last=False)[1][1]
+            key, (_, size) = next(iter(self._entries.items()))
+            # Ctrl-C cannot come between these two, as it could after a call to `popitem`.
+            del self._entries[key]
+            self._nbytes -= size
 
     def execute(
         self, execute: Callable[[Executor, dict[str, Any]], object], args: dict[str, Any]

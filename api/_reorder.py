@@ -19,7 +19,8 @@ def reorder(stream: Stream, src: Any, dst: Any, attr: Attr | None = None, **args
     """Copies `src` to `dst`, each a `Memory` or an array. `args` are those that `attr` needs."""
     engine = _parse_stream("stream", stream).engine
     _parse_attr("attr", attr)
-    (src, src_desc), (dst, dst_desc) = described("src", src), described("dst", dst)
+    src, src_desc = described("src", src, only_to_read=True)
+    dst, dst_desc = described("dst", dst)
     key = (reorder, engine, src_desc, dst_desc, attr)
     executable = CACHE.get(key) or CACHE.put(
         key, PrimitiveDesc(engine, ReorderDesc(src=src_desc, dst=dst_desc), attr)

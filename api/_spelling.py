@@ -5,14 +5,15 @@ An object is written as {type's name: {field: value}}, without the fields that h
 """
 
 import dataclasses
+import functools
 import json
 from collections.abc import Mapping
 from typing import Any
 
-import primdnn as dnn
 from primdnn.engine.describe.attr import Attr, PostOp
 from primdnn.engine.describe.descriptor import Descriptor
-from primdnn.engine.errors import Error, InvalidArgumentsError, UnimplementedError, shown
+from primdnn.engine.errors import Error, InvalidArgumentsError, shown
+from primdnn.engine.pickles import load_descriptors
 from primdnn.engine.tensor.memory_desc import MemoryDesc, dense
 
 _TO_WORD, _TO_JSON = str.maketrans(',"', ";'"), str.maketrans(";'", ',"')
@@ -37,7 +38,7 @@ def read_spelled(word: str) -> tuple[Descriptor, Attr]:
             return desc, attr
     except Error:
         raise
-    except (ValueError, TypeError, RecursionError):
+    except (KeyError, ValueError, TypeError, RecursionError):
         pass
     raise InvalidArgumentsError(f"{shown(word)} does not spell a descriptor of this release")
 
@@ -59,8 +60,9 @@ def _from_json(entries: dict[str, Any]) -> Any:
     name = next(iter(entries), "")
     if not name[:1].isupper():
         return entries
-    if not name.endswith("Desc") and name not in (Attr.__name__, PostOp.__name__):
-        raise ValueError(name)
-    if name not in dnn.__all__ or name == "PrimitiveDesc":
-        raise UnimplementedError(f"there is no {shown(name)}")
-    return getattr(dnn, name)(**entries[name])
+    return _types()[name](**entries[name])
+
+
+@functools.cache
+def _types() -> dict[str, Any]:
+    return {each.__name__: each for each in (MemoryDesc, Attr, PostOp, *load_descriptors())}

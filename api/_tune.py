@@ -10,6 +10,7 @@ from primdnn.engine.describe.descriptor import Descriptor
 from primdnn.engine.dispatch.engine import Engine
 from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
 from primdnn.engine.runtime.primitive import Primitive
+from primdnn.engine.runtime.recording import unrecorded
 from primdnn.engine.runtime.stream import Stream
 from primdnn.engine.tensor.memory import Memory
 
@@ -17,6 +18,7 @@ ROUNDS = 5
 SLICE_SECONDS = 0.005
 
 
+@unrecorded()
 def tune(engine: Engine, desc: Descriptor, attr: Attr | None = None) -> PrimitiveDesc:
     """Times the implementations that accept the problem, and returns the fastest.
 

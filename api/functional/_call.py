@@ -4,36 +4,57 @@ An array is described once, here. A later call with the same shapes, strides and
 primitive in the cache, and describes nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from primdnn._cache import CACHE
+from primdnn.engine.describe.attr import NO_ATTR, Attr, PostOp
 from primdnn.engine.describe.descriptor import Descriptor
 from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
 from primdnn.engine.errors import InvalidArgumentsError, invalid
-from primdnn.engine.runtime.binding import as_memory
+from primdnn.engine.runtime.binding import described
 from primdnn.engine.tensor.data_type import FLOAT_TYPES
-from primdnn.engine.tensor.memory import Array, new_array, with_whole_strides
+from primdnn.engine.tensor.memory import Array, Memory, new_array, with_whole_strides
 from primdnn.engine.tensor.memory_desc import MemoryDesc
+from primdnn.engine.tensor.torch_view import view_of
 
 # Takes a `MemoryDesc` or None for each tensor, and the options, all by name.
 Describe = Callable[..., Descriptor]
 _PLAIN_TYPES = {int, str, type(None)}
 
 
-def call(describe: Describe, tensors: dict[str, Any], out: Any, **options: Any) -> Array:
-    """Runs the problem on the tensors, of which optional ones may be None, and returns `dst`."""
-    return call_for_all(describe, tensors, out, options)["dst"]
+def call(
+    describe: Describe,
+    tensors: dict[str, Any],
+    out: Any,
+    post_ops: Sequence[PostOp] = (),
+    operands: dict[str, Any] | None = None,
+    /,
+    **options: Any,
+) -> Array:
+    """Runs the problem on the tensors, of which optional ones may be None, and returns `dst`.
+
+    `operands` are the function's other keywords: the tensors of binary post-ops, as `post_op_0`.
+    """
+    attr = NO_ATTR
+    if operands or type(post_ops) is not tuple or post_ops:
+        attr = Attr(post_ops=post_ops)
+        tensors |= _checked_operands(attr, operands or {}, out)
+    return call_for_all(describe, tensors, out, options, attr)["dst"]
 
 
 def call_for_all(
-    describe: Describe, tensors: dict[str, Any], out: Any, options: dict[str, Any]
+    describe: Describe,
+    tensors: dict[str, Any],
+    out: Any,
+    options: dict[str, Any],
+    attr: Attr = NO_ATTR,
 ) -> dict[str, Array]:
     """`call`, for a problem with several results. Returns every argument by name."""
     tensors["dst"] = out
-    key: list[object] = [describe]
+    key: list[object] = [describe, attr.post_ops]
     arrays = {}
     for name, tensor in tensors.items():
         if tensor is not None:
@@ -48,10 +69,11 @@ def call_for_all(
     if executable is None:
         inputs = {name: with_whole_strides(a) for name, a in arrays.items() if name != "dst"}
         if any(array is not arrays[name] for name, array in inputs.items()):
-            return call_for_all(describe, tensors | inputs, out, options)
+            return call_for_all(describe, tensors | inputs, out, options, attr)
         descs = {name: _describe(name, array) for name, array in arrays.items()}
-        desc = describe(**dict.fromkeys(tensors) | descs, **options)
-        executable = CACHE.put(tuple(key), _reading(PrimitiveDesc(CACHE.engine, desc), descs))
+        fields = {name: descs.get(name) for name in tensors if not name.startswith("post_op_")}
+        pd = PrimitiveDesc(CACHE.engine, describe(**fields, **options), attr)
+        executable = CACHE.put(tuple(key), _reading(pd, descs))
 
     selection = executable.selection
     for name in selection.problem.outputs:
@@ -65,8 +87,13 @@ def as_array(name: str, tensor: Any) -> Array:
     """A view of a tensor. Python numbers, and lists of them, become f32."""
     if isinstance(tensor, np.ndarray):
         return np.asarray(tensor)
+    if (view := view_of(tensor)) is not None:
+        return view
     if name == "dst" or not isinstance(tensor, int | float | list | tuple | np.generic):
-        return as_memory("out" if name == "dst" else name, tensor).numpy()
+        viewed, _ = described(
+            "out" if name == "dst" else name, tensor, only_to_read=name not in ("dst", "out")
+        )
+        return viewed.numpy() if isinstance(viewed, Memory) else viewed
     try:
         array = np.asarray(tensor)
         if array.dtype.kind in "iuf" and array.itemsize == 8:
@@ -74,6 +101,21 @@ def as_array(name: str, tensor: Any) -> Array:
     except ValueError:
         raise invalid(name, tensor, "it must be a tensor, or a regular list of numbers") from None
     return array
+
+
+def _checked_operands(attr: Attr, operands: dict[str, Any], out: Any) -> dict[str, Any]:
+    names = [f"post_op_{index}" for index, op in enumerate(attr.post_ops) if op.desc is not None]
+    for name in operands:
+        if not name.startswith("post_op_"):
+            raise TypeError(f"the function got an unexpected keyword argument {name!r}")
+        if name not in names:
+            raise InvalidArgumentsError(f"{name} is unexpected: no such post-op takes a tensor")
+    for name in names:
+        if operands.get(name) is None:
+            raise InvalidArgumentsError(f"{name} is missing: it is the tensor of that post-op")
+    if out is None and any(op.kind == "sum" for op in attr.post_ops):
+        raise InvalidArgumentsError("out is missing, but a sum post-op reads it")
+    return operands
 
 
 def _frozen(value: Any) -> object:

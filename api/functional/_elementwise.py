@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import primdnn as dnn
 from primdnn.engine.tensor.memory import Array, TensorLike
 from primdnn.functional._call import call
@@ -15,16 +17,35 @@ def eltwise(
     alpha: float | None = None,
     beta: float | None = None,
     out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """An activation by oneDNN's name for it, such as `relu`, `gelu_erf` or `clip`."""
-    return call(dnn.EltwiseDesc, {"src": x}, out, algorithm=algorithm, alpha=alpha, beta=beta)
+    return call(
+        dnn.EltwiseDesc,
+        {"src": x},
+        out,
+        post_ops,
+        operands,
+        algorithm=algorithm,
+        alpha=alpha,
+        beta=beta,
+    )
 
 
 def binary(
-    x: TensorLike | float, y: TensorLike | float, algorithm: str, *, out: TensorLike | None = None
+    x: TensorLike | float,
+    y: TensorLike | float,
+    algorithm: str,
+    *,
+    out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """`add`, `mul`, `max`, `ge` and the like, broadcast as in NumPy."""
-    return call(dnn.BinaryDesc, {"src0": x, "src1": y}, out, algorithm=algorithm)
+    return call(
+        dnn.BinaryDesc, {"src0": x, "src1": y}, out, post_ops, operands, algorithm=algorithm
+    )
 
 
 def reduction(
@@ -35,8 +56,18 @@ def reduction(
     p: float = 2.0,
     epsilon: float = 0.0,
     out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """The `sum`, `mean`, `max` or the like along axes, which stay with size 1."""
     return call(
-        dnn.ReductionDesc, {"src": x}, out, algorithm=algorithm, axes=axes, p=p, epsilon=epsilon
+        dnn.ReductionDesc,
+        {"src": x},
+        out,
+        post_ops,
+        operands,
+        algorithm=algorithm,
+        axes=axes,
+        p=p,
+        epsilon=epsilon,
     )

@@ -19,9 +19,11 @@ def reorder(
     dtype: DataTypeLike | None = None,
     layout: str | None = None,
     out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """A copy in another type and plain layout, row-major by default. Integers saturate."""
-    return call(_reorder_desc, {"src": x}, out, dtype=dtype, layout=layout)
+    return call(_reorder_desc, {"src": x}, out, post_ops, operands, dtype=dtype, layout=layout)
 
 
 def transpose(
@@ -41,9 +43,15 @@ def concat(srcs: Sequence[TensorLike], axis: int, *, out: TensorLike | None = No
     return call(_joined_desc, _numbered(srcs), out, descriptor=dnn.ConcatDesc, axis=axis)
 
 
-def sum(srcs: Sequence[TensorLike], *, out: TensorLike | None = None) -> Array:
+def sum(
+    srcs: Sequence[TensorLike],
+    *,
+    out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
+) -> Array:
     """Adds tensors of the same dims."""
-    return call(_joined_desc, _numbered(srcs), out, descriptor=dnn.SumDesc)
+    return call(_joined_desc, _numbered(srcs), out, post_ops, operands, descriptor=dnn.SumDesc)
 
 
 def _reorder_desc(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import primdnn as dnn
@@ -11,10 +11,16 @@ from primdnn.functional._call import call
 
 
 def softmax(
-    x: TensorLike, axis: int = -1, *, log: bool = False, out: TensorLike | None = None
+    x: TensorLike,
+    axis: int = -1,
+    *,
+    log: bool = False,
+    out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """The softmax along an axis, or its logarithm."""
-    return call(dnn.SoftmaxDesc, {"src": x}, out, axis=axis, log=log)
+    return call(dnn.SoftmaxDesc, {"src": x}, out, post_ops, operands, axis=axis, log=log)
 
 
 def layer_norm(
@@ -25,10 +31,21 @@ def layer_norm(
     epsilon: float = 1e-5,
     rms: bool = False,
     out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """Normalizes the last axis. With `rms`, the mean is not subtracted."""
     tensors = _norm_tensors(x, scale=scale, shift=shift)
-    return call(_norm_desc, tensors, out, descriptor=dnn.LayerNormDesc, epsilon=epsilon, rms=rms)
+    return call(
+        _norm_desc,
+        tensors,
+        out,
+        post_ops,
+        operands,
+        descriptor=dnn.LayerNormDesc,
+        epsilon=epsilon,
+        rms=rms,
+    )
 
 
 def batch_norm(
@@ -40,6 +57,8 @@ def batch_norm(
     *,
     epsilon: float = 1e-5,
     out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """Normalizes each channel by `mean` and `variance`, or with neither by those of `x`."""
     if (mean is None) != (variance is None):
@@ -48,6 +67,8 @@ def batch_norm(
         _norm_desc,
         _norm_tensors(x, scale=scale, shift=shift, mean=mean, variance=variance),
         out,
+        post_ops,
+        operands,
         descriptor=dnn.BatchNormDesc,
         epsilon=epsilon,
         prop_kind="forward_training" if mean is None else "forward_inference",
@@ -62,11 +83,20 @@ def group_norm(
     groups: int,
     epsilon: float = 1e-5,
     out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """Normalizes each group of channels in each image."""
     tensors = _norm_tensors(x, scale=scale, shift=shift)
     return call(
-        _norm_desc, tensors, out, descriptor=dnn.GroupNormDesc, groups=groups, epsilon=epsilon
+        _norm_desc,
+        tensors,
+        out,
+        post_ops,
+        operands,
+        descriptor=dnn.GroupNormDesc,
+        groups=groups,
+        epsilon=epsilon,
     )
 
 

@@ -27,12 +27,16 @@ def max_pool(
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
     out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """The largest value in each window. `strides` defaults to the kernel."""
     return call(
         dnn.PoolingDesc,
         {"src": x},
         out,
+        post_ops,
+        operands,
         algorithm=_parse_max("algorithm", algorithm),
         kernel=kernel,
         strides=strides,
@@ -52,12 +56,16 @@ def avg_pool(
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
     out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """The mean of each window; with `avg_exclude_padding`, of its part inside the image."""
     return call(
         dnn.PoolingDesc,
         {"src": x},
         out,
+        post_ops,
+        operands,
         algorithm=_parse_average("algorithm", algorithm),
         kernel=kernel,
         strides=strides,

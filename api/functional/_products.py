@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import primdnn as dnn
 from primdnn.engine.tensor.memory import Array, TensorLike
 from primdnn.functional._call import call
@@ -20,12 +22,16 @@ def conv(
     groups: int = 1,
     algorithm: str = "auto",
     out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """Convolves `x` (N, IC, spatial...) with `w` (OC, IC / groups, kernel...), and adds `b`."""
     return call(
         dnn.ConvolutionDesc,
         _layer_tensors(x, w, b, bias),
         out,
+        post_ops,
+        operands,
         strides=strides,
         padding=padding,
         dilation=dilation,
@@ -47,12 +53,16 @@ def deconv(
     groups: int = 1,
     algorithm: str = "auto",
     out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """The transposed convolution of `x` with `w` (IC, OC / groups, kernel...), plus `b`."""
     return call(
         dnn.DeconvolutionDesc,
         _layer_tensors(x, w, b, bias),
         out,
+        post_ops,
+        operands,
         strides=strides,
         padding=padding,
         output_padding=output_padding,
@@ -69,9 +79,11 @@ def matmul(
     *,
     bias: TensorLike | None = None,
     out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """`x @ w + b`, with batch axes and `b` broadcast as in NumPy."""
-    return call(dnn.MatmulDesc, _layer_tensors(x, w, b, bias), out)
+    return call(dnn.MatmulDesc, _layer_tensors(x, w, b, bias), out, post_ops, operands)
 
 
 def inner_product(
@@ -81,9 +93,11 @@ def inner_product(
     *,
     bias: TensorLike | None = None,
     out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
 ) -> Array:
     """A fully connected layer: `x` (N, IC, spatial...) by `w` (OC, IC, spatial...), plus `b`."""
-    return call(dnn.InnerProductDesc, _layer_tensors(x, w, b, bias), out)
+    return call(dnn.InnerProductDesc, _layer_tensors(x, w, b, bias), out, post_ops, operands)
 
 
 def _layer_tensors(x: object, w: object, b: object, bias: object) -> dict[str, object]:

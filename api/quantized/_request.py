@@ -38,7 +38,8 @@ class Request:
         self.out = out
         self.stream = _parse_stream("stream", stream)
         if self.stream is not None:
-            self.stream.wait()
+            self.stream.executor.refuse_while_recording("a quantized operator")
+            self.stream.executor.drain()
 
     def run(
         self, describe: Describe, src: Array, dims: Dims, dtype: DataType, **scales: float
@@ -81,5 +82,5 @@ class Request:
         if self.stream is None:
             CACHE.execute(executable.execute, args)
         else:
-            executable.execute(self.stream.executor, args).wait()
+            executable.execute(self.stream.executor, args, wait=True)
         return dst

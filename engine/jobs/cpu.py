@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from primdnn.cdefs import lib
 from primdnn.engine.errors import invalid
+from primdnn.engine.jobs.affinity import cpu_count
 
 MAX_THREADS: int = lib.MAX_THREADS
 
@@ -30,8 +31,7 @@ def default_threads() -> ThreadCount:
     outermost = _whole_number(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip())
     if outermost:
         return ThreadCount(min(outermost, MAX_THREADS), "OMP_NUM_THREADS")
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cpus = min(cpus or 1, MAX_THREADS)
+    cpus = min(cpu_count(), MAX_THREADS)
     quota = min(cgroup_quotas(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")), default=cpus)
     if quota < cpus:
         return ThreadCount(max(1, quota), "cgroup quota")
@@ -56,13 +56,12 @@ def cgroup_quotas(membership: Path, mount: Path) -> Iterator[int]:
 @cache
 def l2_bytes() -> int:
     """The size of the second-level cache, or a common size where it is not published."""
+    nbytes: int = lib.primdnn_l2_bytes()
     for index in range(4):
         folder = Path(f"/sys/devices/system/cpu/cpu0/cache/index{index}")
         if _read(folder / "level") == "2" and _read(folder / "type") != "Instruction":
-            kib = _whole_number(_read(folder / "size").removesuffix("K"))
-            if kib:
-                return max(256 << 10, min(kib << 10, 2 << 20))
-    return 512 << 10
+            nbytes = nbytes or _whole_number(_read(folder / "size").removesuffix("K")) << 10
+    return max(256 << 10, min(nbytes or 512 << 10, 2 << 20))
 
 
 def _whole_number(text: str) -> int:

@@ -12,11 +12,14 @@ from primdnn.engine.describe.attr import int32
 from primdnn.engine.describe.problem import Problem
 from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
 from primdnn.engine.tensor.data_type import F32, S32
+from primdnn.engine.tensor.dlpack import as_ndarray
 from primdnn.engine.tensor.memory import Array, Memory, address_of
 from primdnn.engine.tensor.memory_desc import MemoryDesc, dense
+from primdnn.engine.tensor.torch_view import view_of
 
 # How hard NumPy may try to prove that two interleaved arrays are disjoint.
 _OVERLAP_EFFORT = 1_000_000
+_OWN_TYPES = frozenset([Memory, ndarray, float, int])
 _NUMBER_TYPES = {F32: float, S32: int}
 
 
@@ -67,6 +70,9 @@ class Binder:
         for name, desc, is_output, dims, dtype, strides, number in self._rows:
             value: Any = args.get(name)
             kind = type(value)
+            if kind not in _OWN_TYPES and (view := view_of(value)) is not None:
+                value = args[name] = view
+                kind = ndarray
             if kind is Memory and value.desc == desc:
                 address, writable = value.address, value.writable
             elif (
@@ -115,7 +121,7 @@ class Binder:
             return as_quantization(name, desc, value, deferred)
         if name == "scratchpad":
             return _as_scratchpad(desc, value)
-        tensor, given = described(name, value, desc)
+        tensor, given = described(name, value, desc, only_to_read=name not in self._problem.outputs)
         if given != desc:
             raise InvalidArgumentsError(f"{name} must be {desc}, but it is {given}")
         return tensor
@@ -150,14 +156,15 @@ def as_memory(name: str, value: Any, expected: MemoryDesc | None = None) -> Memo
 
 
 def described(
-    name: str, value: Any, expected: MemoryDesc | None = None
+    name: str, value: Any, expected: MemoryDesc | None = None, *, only_to_read: bool = False
 ) -> tuple[Memory | Array, MemoryDesc]:
     """A tensor argument in a form that binds quickly, with no copy, and its descriptor."""
+    if isinstance(value, Memory):
+        return value, value.desc
     try:
-        if type(value) is np.ndarray:
-            return value, MemoryDesc.from_array(value)
-        memory = Memory.from_array(value)
-        return memory, memory.desc
+        if type(value) is not ndarray:
+            value = np.asarray(as_ndarray(value, only_to_read=only_to_read))
+        return value, MemoryDesc.from_array(value)
     except InvalidArgumentsError as error:
         wanted = "a tensor" if expected is None else expected
         raise InvalidArgumentsError(f"{name} must be {wanted}: {error}") from None

@@ -20,7 +20,7 @@ class Event:
         return self._is_ready()
 
     def wait(self) -> None:
-        """Returns when the work has finished. Raises a fault in its data, once."""
+        """Returns when the work has finished. Raises a fault in this work's own data, once."""
         self._wait()
 
     def __repr__(self) -> str:

@@ -27,10 +27,10 @@ class Executable:
             message = f"falling back to the slow reference implementation\n{pd.explain()}"
             warnings.warn(message, PerformanceWarning, stacklevel=3)
 
-    def execute(self, executor: Executor, args: dict[str, Any]) -> Event:
-        """Checks the arguments, and hands the execution over."""
+    def execute(self, executor: Executor, args: dict[str, Any], wait: bool = False) -> Event:
+        """Checks the arguments, and hands the execution over. `wait` is as for `submit`."""
         addresses, in_place = self._binder.bind(args, deferred=executor.defers)
-        return executor.execute(self._operations[in_place], addresses, args)
+        return executor.execute(self._operations[in_place], addresses, args, wait)
 
     def execute_described(self, executor: Executor, arrays: dict[str, Array]) -> Event:
         """`execute`, for arrays that are known to match, and whose outputs are writable."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from primdnn.cdefs import ffi, lib
 from primdnn.engine.errors import InvalidArgumentsError
+from primdnn.engine.jobs.affinity import free_workers_from_binding
 from primdnn.engine.jobs.program import Fault
 from primdnn.engine.runtime.schedule import Batch, Execution, Operation, Schedule
 from primdnn.engine.tensor.memory import Array, address_of, allocate
@@ -17,6 +18,7 @@ class Runner:
     """One caller at a time may use it."""
 
     def __init__(self, threads: int, flush_denormals: bool) -> None:
+        free_workers_from_binding()
         self.flush_denormals = flush_denormals
         self._native = ffi.new("struct runner *", (0, threads, flush_denormals))
         self._arena: Array | None = None

@@ -10,7 +10,8 @@ from primdnn.engine.dispatch.engine import Engine, thread_count
 from primdnn.engine.errors import InvalidArgumentsError
 from primdnn.engine.profile import Profile, StepTime
 from primdnn.engine.runtime.event import Event
-from primdnn.engine.runtime.executor import Executor, Recording
+from primdnn.engine.runtime.executor import Executor
+from primdnn.engine.runtime.recording import Recording, record
 from primdnn.engine.runtime.runner import Runner
 from primdnn.engine.runtime.schedule import Batch
 from primdnn.engine.runtime.work_queue import WorkQueue
@@ -57,8 +58,8 @@ class Stream:
 
     @property
     def recording(self) -> bool:
-        """Whether executions are being recorded and not run."""
-        return self.executor.recording is not None
+        """Whether this thread's executions are being recorded and not run."""
+        return self.executor.is_recording
 
     @property
     def scratch_size(self) -> int:
@@ -66,7 +67,11 @@ class Stream:
         return self.executor.runner.arena_bytes
 
     def wait(self) -> None:
-        """Returns when all the work so far is done. Raises a fault in its data, once."""
+        """Returns when all the work so far is done. Raises a fault in its data, once.
+
+        Where threads share the stream, each gets the faults of its own executions. A thread that
+        has queued nothing since its last wait gets those of all.
+        """
         self.executor.refuse_while_recording("wait()")
         self.executor.wait()
 
@@ -78,9 +83,12 @@ class Stream:
 
     @contextmanager
     def record(self) -> Iterator["Plan"]:
-        """Inside this block, executions are checked and recorded in the plan, and none runs."""
+        """Inside this block, this thread's executions are checked and recorded, and none runs.
+
+        A call that runs elsewhere meanwhile, such as one from `functional`, gets a warning.
+        """
         self.executor.refuse_while_recording("record()")
-        with self.executor.record() as recording:
+        with record(self.executor) as recording:
             yield Plan(recording)
 
     def __enter__(self) -> Self:
@@ -112,7 +120,7 @@ class Plan:
         executor.refuse_while_recording("profile()")
         batch = self._finished()
         seconds = ffi.new("double[]", len(batch.executions))
-        executor.submit(batch, seconds).wait()
+        executor.submit(batch, seconds, wait=True)
         return Profile(
             StepTime(operation.name, operation.impl_name, time)
             for operation, time in zip(batch.schedule.operations, seconds, strict=True)

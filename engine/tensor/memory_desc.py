@@ -87,7 +87,7 @@ class MemoryDesc:
     @classmethod
     def from_array(cls, a: Any) -> "MemoryDesc":
         """Describes a NumPy array, or any DLPack tensor on the CPU, as it lies in memory."""
-        a = dlpack.as_ndarray(a)
+        a = dlpack.as_ndarray(a, only_to_read=True)
         return _of_array(a.shape, a.dtype, a.strides)
 
     @property

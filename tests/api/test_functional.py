@@ -188,3 +188,36 @@ def test_descriptor_keywords_in_their_other_spellings():
         assert_close(F.eltwise(X, "relu", alpha=alpha), np.maximum(X, X / 2))
     with pytest.raises(dnn.InvalidArgumentsError, match="scale is True"):
         F.layer_norm(X, scale=True)
+
+
+RELU, NEGATE = dnn.PostOp.eltwise("relu"), dnn.PostOp.eltwise("linear", -1, 0)
+
+
+@pytest.mark.parametrize(("function", "args", "options"), [case[:3] for case in CASES])
+def test_post_ops_wherever_the_primitive_takes_them(function, args, options):
+    plain = function(*args, **options)
+    if "post_ops" not in inspect.signature(function).parameters:
+        with pytest.raises(TypeError, match="post_ops"):
+            function(*args, **options, post_ops=[RELU])
+        return
+    fused = function(*args, **options, post_ops=[RELU, NEGATE])
+    np.testing.assert_allclose(np.float64(fused), -np.maximum(np.float64(plain), 0), 1e-2)
+
+
+def test_post_ops_that_read_a_tensor():
+    x, row = np.float32([[1, -2], [3, 4]]), np.float32([10, 20])
+    add = dnn.PostOp.binary("add", dnn.MemoryDesc((2,)))
+    for operand in (row, np.repeat(row, 2)[::2], [10, 20]):
+        y = F.matmul(x, x, post_ops=[RELU, add], post_op_1=operand)
+        assert y.tolist() == [[10, 20], [25, 30]]
+    assert F.eltwise(x, "abs", post_ops=[dnn.PostOp.sum()], out=y).tolist() == [[11, 22], [28, 34]]
+    for keywords, error, words in [
+        ({"post_ops": [add]}, dnn.InvalidArgumentsError, "post_op_0 is missing"),
+        ({"post_op_0": row}, dnn.InvalidArgumentsError, "post_op_0 is unexpected"),
+        ({"post_ops": [add], "post_op_0": x}, dnn.InvalidArgumentsError, "post_op_0 must be"),
+        ({"post_ops": [dnn.PostOp.sum()]}, dnn.InvalidArgumentsError, "out is missing"),
+        ({"post_ops": "relu"}, dnn.InvalidArgumentsError, "post_ops is 'relu'"),
+        ({"stride": 2}, TypeError, "unexpected keyword argument 'stride'"),
+    ]:
+        with pytest.raises(error, match=words):
+            F.matmul(x, x, **keywords)

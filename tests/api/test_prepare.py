@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import primdnn as dnn
-from primdnn import _tune
+from primdnn import _prepare, _tune
+from primdnn import functional as F
 from primdnn.engine.jobs.packing import FORMATS
 from tests.harness import assert_close, md
 from tests.layers import convolution_desc, increment
@@ -163,3 +164,84 @@ def test_none_is_no_constant():
     x = np.float32([[1, 2], [3, 4]])
     desc = dnn.MatmulDesc(src=dnn.MemoryDesc(x.shape), weights=dnn.MemoryDesc(x.shape), bias=None)
     assert np.array_equal(dnn.prepare(desc, weights=x, bias=None)(src=x), x @ x)
+
+
+@pytest.mark.parametrize("first", [(1, 16, 1, 1), (1, 16, 8, 8), (2, 16, 40, 40)])
+@pytest.mark.parametrize("layout", [None, "any", "nChw8c"])
+def test_any_batch_and_image_size_shares_the_packed_weights(
+    engine, rng, w, first, layout, packings
+):
+    desc = convolution_desc(
+        first, layout=layout, padding=1, dst=dnn.MemoryDesc(first, "f32", layout)
+    )
+    layer = dnn.prepare(desc, stream=dnn.Stream(engine), weights=w)
+    for dims in [(3, 16, 5, 9), first, (1, 16, 1, 1), (0, 16, 4, 4), (1, 16, 33, 30)]:
+        x = random_values(rng, dims, "f32")
+        expected, dst = convolution(x, w, padding=1), np.empty_like(x)
+        assert_close(layer(src=x), expected, 2e-5)
+        assert_close(layer(src=x, dst=dst), expected, 2e-5)
+    assert layer.pd.args["src"].dims == first and len(packings) == 1
+
+
+@pytest.fixture
+def packings(monkeypatch):
+    """The packed layouts that layers fill."""
+    filled = []
+
+    def reorder(stream, src, dst):
+        filled.extend([dst.desc] if dst.desc.packing else [])
+        dnn.reorder(stream, src, dst)
+
+    monkeypatch.setattr(_prepare, "reorder", reorder)
+    return filled
+
+
+@pytest.mark.parametrize("types", [("f32", "f32"), ("bf16", "bf16"), ("u8", "s8")])
+def test_every_weighted_layer_takes_other_sizes_with_one_packing(rng, types, packings):
+    for desc in weighted_problems(types):
+        w = random_values(rng, desc.weights.dims, types[1])
+        packings.clear()
+        layer, held = dnn.prepare(desc, weights=w), len(packings)
+        dims = list(desc.src.dims)
+        for size in (1, 70):
+            dims[-2 if desc.kind == "matmul" else 0] = size
+            x = random_values(rng, dims, types[0])
+            y = layer(src=x)
+            assert len(packings) == held, desc
+            assert_close(
+                y, getattr(F, FUNCTIONS.get(desc.kind, desc.kind))(x, w, **window(desc)), 1e-2
+            )
+
+
+FUNCTIONS = {"convolution": "conv", "deconvolution": "deconv"}
+
+
+def window(desc):
+    names = ("strides", "padding", "dilation", "groups")
+    return {name: getattr(desc, name) for name in names if hasattr(desc, name)}
+
+
+def test_operands_sources_and_gradients_follow_the_size(rng):
+    a, b, w = (np.float32(rng.integers(-3, 4, dims)) for dims in ((5, 4), (5, 3), (4, 3)))
+    rows, result = dnn.MemoryDesc((2, 4)), dnn.MemoryDesc((2, 3))
+    attr = dnn.Attr(post_ops=[dnn.PostOp.binary("add", result)])
+    product = dnn.prepare(dnn.MatmulDesc(src=rows, weights=md(w, "any")), attr, weights=w)
+    assert_close(product(src=a, post_op_0=b), a @ w + b)
+    concat = dnn.prepare(dnn.ConcatDesc(srcs=[rows, result], axis=1))
+    assert_close(concat(src0=a, src1=b), np.hstack([a, b]))
+    desc = dnn.InnerProductDesc(prop_kind="backward_data", src=rows, weights=md(w.T), dst=result)
+    assert_close(dnn.prepare(desc, weights=w.T)(diff_dst=b), b @ w.T)
+
+
+def test_a_size_that_does_not_suit_is_refused(x, w):
+    layer = dnn.prepare(convolution_desc(), weights=w)
+    norm = dnn.prepare(dnn.LayerNormDesc(src=md(x), shift=False), scale=np.ones(8, np.float32))
+    for call, words in [
+        (lambda: layer(src=x[:, 1:]), "15"),
+        (lambda: layer(src=x[0]), "src must be f32 with dims"),
+        (lambda: layer(src=x[..., 1:], dst=np.empty((1, 16, 6, 6), np.float32)), "dst must be"),
+        (lambda: layer(src=x, dst=np.empty((1, 16, 6, 5), np.float32)), "dst must be"),
+        (lambda: norm(src=x[..., 1:]), "the constant scale"),
+    ]:
+        with pytest.raises(dnn.InvalidArgumentsError, match=words):
+            call()

@@ -1,6 +1,7 @@
 """Forks, signals and exits. Nothing hangs, and nothing leaks."""
 
 import atexit
+import ctypes.util
 import faulthandler
 import gc
 import itertools
@@ -121,7 +122,7 @@ def exit_while_daemon_threads_wait():
 
     def hold_the_queue():
         running.set()
-        while not stream.executor.queue._first_dropped:
+        while not stream.executor.queue._has_dropped:
             time.sleep(0.001)
 
     assert "primdnn.engine.runtime.work_queue" not in sys.modules
@@ -276,3 +277,28 @@ def meet_endless_shapes(count):
 @pytest.mark.parametrize("count", [1500, pytest.param(100_000, marks=pytest.mark.long)])
 def test_memory_stays_flat_over_endless_shapes(count):
     print(run_in_child(meet_endless_shapes, count))
+
+
+def bind_through_openmp():
+    cpus = sorted(os.sched_getaffinity(0))
+    for allowed in (cpus[-1:], cpus):  # as `taskset` would
+        if not os.fork():
+            signal.alarm(60)
+            os.sched_setaffinity(0, allowed)
+            usual, before = dnn.Engine().threads, set(os.listdir("/proc/self/task"))
+            os.environ["OMP_PROC_BIND"] = "true"
+            ctypes.CDLL("libgomp.so.1")
+            is_bound = len(os.sched_getaffinity(0)) == 1
+            product = Product()
+            product.check(dnn.Stream(product.engine))
+            workers = [int(task) for task in set(os.listdir("/proc/self/task")) - before]
+            while any(sorted(os.sched_getaffinity(worker)) != allowed for worker in workers):
+                time.sleep(0.01)  # a worker moves itself once it has started
+            print(is_bound, dnn.Engine().threads == usual, len(workers), flush=True)
+            os._exit(0)
+        os.wait()
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("gomp"), reason="needs GNU's OpenMP runtime")
+def test_an_openmp_binding_is_undone_and_taskset_is_obeyed():
+    assert run_in_child(bind_through_openmp) == 2 * "True True 2\n"

@@ -52,3 +52,30 @@ def test_tensors_as_arguments(dtype):
 def test_refusals_name_the_argument_and_the_cause(tensor, message):
     with pytest.raises(dnn.InvalidArgumentsError, match=f"src.*{message}"):
         dnn.functional.reorder(tensor)
+
+
+class OwnParameter(torch.nn.Parameter):
+    pass
+
+
+@pytest.mark.parametrize("kind", [torch.nn.Parameter, OwnParameter])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_parameter_is_read_everywhere_and_written_nowhere(kind, dtype):
+    w, stream = kind(torch.tensor([[1, 2], [3, 4]], dtype=dtype)), dnn.Stream(dnn.Engine())
+    desc = dnn.MatmulDesc(src=dnn.MemoryDesc.from_array(w), weights=dnn.MemoryDesc.from_array(w))
+    out = torch.empty(2, 2, dtype=dtype)
+    dnn.Primitive(dnn.PrimitiveDesc(stream.engine, desc)).execute(stream, src=w, weights=w, dst=out)
+    for y in (out, dnn.functional.matmul(w, w), dnn.prepare(desc, weights=w)(src=w)):
+        assert y.tolist() == [[7, 10], [15, 22]]
+    assert dnn.functional.transpose(kind(torch.empty(0, 3))).shape == (3, 0)
+    with pytest.raises(dnn.InvalidArgumentsError, match="read-only"):
+        dnn.functional.reorder(out, out=w)
+
+
+def test_a_view_keeps_the_storage_alive_and_leaves_the_tensor_resizable():
+    tensor = torch.ones(1 << 20)
+    memory = dnn.Memory.from_array(tensor)
+    tensor.data = torch.zeros(1)
+    assert memory.numpy().sum() == 1 << 20
+    dnn.functional.eltwise(tensor, "relu", out=tensor)
+    assert tensor.resize_(1000).shape == (1000,)

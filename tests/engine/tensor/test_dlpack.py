@@ -1,6 +1,9 @@
 """DLPack in both directions. tests/peers does the same with PyTorch."""
 
+import ctypes
 import gc
+import mmap
+import sys
 import weakref
 
 import numpy as np
@@ -59,3 +62,51 @@ def test_what_cannot_be_shared_is_refused():
         dnn.Memory.from_array(Foreign(np.ones(1)))
     with pytest.raises(dnn.InvalidArgumentsError, match="blocked"):
         np.from_dlpack(dnn.Memory(dnn.MemoryDesc((1, 3, 2, 2), "f32", "nChw8c")))
+
+
+class OverMapping(Foreign):
+    """Exports unversioned capsules over a file, and does not know whether it may be written."""
+
+    def __init__(self, path, access):
+        with path.open("r+b") as file:
+            self.mapping = mmap.mmap(file.fileno(), 0, access=access)
+        address = np.frombuffer(self.mapping, np.uint8).ctypes.data
+        super().__init__(np.ctypeslib.as_array((ctypes.c_float * 4).from_address(address)))
+
+    __dlpack__ = Legacy.__dlpack__
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_an_unversioned_capsule_is_writable_only_if_its_pages_are(tmp_path):
+    x, stream = np.float32([1, 2, 3, 4]), dnn.Stream(dnn.Engine())
+    (tmp_path / "data").write_bytes(bytes(16))
+    read_only, writable = (
+        OverMapping(tmp_path / "data", access) for access in (mmap.ACCESS_READ, mmap.ACCESS_WRITE)
+    )
+    desc = dnn.ReorderDesc(src=dnn.MemoryDesc((4,)))
+    copy = dnn.Primitive(dnn.PrimitiveDesc(stream.engine, desc))
+    for write in [
+        lambda out: dnn.functional.reorder(x, out=out),
+        lambda out: dnn.reorder(stream, x, out),
+        lambda out: dnn.reorder(stream, x, dnn.Memory.from_array(out)),
+        lambda out: dnn.prepare(desc)(src=x, dst=out),
+        lambda out: copy.execute(stream, src=x, dst=out),
+        lambda out: dnn.quantized.dequantize(dnn.quantized.quantize(x), out=out),
+    ]:
+        writable.owner[:] = 0
+        with pytest.raises(dnn.InvalidArgumentsError, match="read-only"):
+            write(read_only)
+        write(writable)
+        assert dnn.functional.reorder(read_only).round().tolist() == [1, 2, 3, 4]
+
+
+def test_numpy_may_call_every_dlpack_tensor_read_only(monkeypatch):
+    def read_only_import(producer, honest=np.from_dlpack):
+        array = honest(producer)
+        array.flags.writeable = False
+        return array
+
+    monkeypatch.setattr(np, "from_dlpack", read_only_import)
+    out = np.zeros(2, np.float32)
+    dnn.functional.reorder(np.float32([1, 2]), out=Foreign(out))
+    assert out.tolist() == [1, 2]
