@@ -24,7 +24,7 @@ from .libraries import Settings
 from .suites import SUITES
 from .suites.convolution import INFERENCE
 from .suites.suite import Suite
-from .versus import format_suite, label, run_suite
+from .versus import OURS, format_suite, label, run_suite
 
 _NAMES = [*SUITES, *STUDIES]
 
@@ -66,7 +66,7 @@ def _select(words: list[str]) -> dict[str, Suite | None]:
 
 
 def main() -> int:
-    """Run the suites that the command line names."""
+    """Run the suites that the command line names. Fail if primdnn is wrong, or cannot run one."""
     parser = _parser()
     args, words = parser.parse_known_args()
     try:
@@ -91,7 +91,7 @@ def main() -> int:
     if args.json:
         args.json.write_text(json.dumps({"threads": args.threads, "suites": records}, indent=1))
     rows = [row for record in records.values() for row in record.get("problems", ())]
-    return int(any(row["wrong"] for row in rows))
+    return int(any(row["wrong"] or OURS in row["skipped"] for row in rows))
 
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ def test_speed(benchmark, name, problem):
     try:
         loaded = library.load(problem)
     except UnsupportedError as error:
-        pytest.skip(str(error))
+        if isinstance(error.__context__, dnn.UnimplementedError):
+            raise
+        pytest.skip(str(error))  # such as a model that cannot be downloaded
     assert loaded.impl != "ref:any"
     benchmark.group = suite.title
     benchmark.extra_info.update(impl=loaded.impl, flops=problem.flops, bytes=problem.nbytes)

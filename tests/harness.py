@@ -15,6 +15,14 @@ def md(array, layout=None):
     return dnn.MemoryDesc(array.shape, array.dtype, layout)
 
 
+def accepting(pd, *, reference=True):
+    """`pd.implementations()`, for a loop that must not pass by having nothing to do."""
+    every = pd.implementations()
+    fast = [each for each in every if each.impl_name != "ref:any"]
+    assert fast or (reference and every and pd.impl), pd.explain()
+    return every if reference else fast
+
+
 def run_all(engine, desc, attr=None, *, hint=None, impl=None, **inputs):
     """Returns {impl_name: {output name: array}} for every implementation that accepts.
 
@@ -28,7 +36,7 @@ def run_all(engine, desc, attr=None, *, hint=None, impl=None, **inputs):
     assert first.init() == dnn.Status.SUCCESS, first.explain()
     assert first.impl_name != "ref:any" or impl, first.explain()
     results = {}
-    for pd in first.implementations():
+    for pd in accepting(first):
         outputs = run(pd, inputs)
         for name, again in run(pd, inputs, at_end=False, threads=1).items():
             assert again.tobytes() == outputs[name].tobytes(), f"{pd.impl_name}: {name} varies"

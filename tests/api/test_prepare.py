@@ -11,7 +11,7 @@ import primdnn as dnn
 from primdnn import _prepare, _tune
 from primdnn import functional as F
 from primdnn.engine.jobs.packing import FORMATS
-from tests.harness import assert_close, md
+from tests.harness import accepting, assert_close, md
 from tests.layers import convolution_desc, increment
 from tests.oracles.product import convolution
 from tests.oracles.rounding import random_values
@@ -119,7 +119,7 @@ def test_every_packed_format_survives_a_pickle(engine, rng):
     for types in [("f32", "f32"), ("bf16", "bf16"), ("f32", "f16"), ("u8", "s8")]:
         for desc in weighted_problems(types):
             x, w = (random_values(rng, t.dims, t.dtype) for t in (desc.src, desc.weights))
-            for pd in dnn.PrimitiveDesc(engine, desc).implementations():
+            for pd in accepting(dnn.PrimitiveDesc(engine, desc)):
                 layer = dnn.Prepared(pd, dnn.Stream(engine), {"weights": w})
                 formats |= {packing.format for packing in [pd.args["weights"].packing] if packing}
                 expected = dnn.prepare(desc, stream=dnn.Stream(engine), weights=w)(src=x)
@@ -143,7 +143,7 @@ def test_a_constant_may_come_packed(x, w):
 
 def test_tune_returns_the_fastest(monkeypatch):
     engine, desc = dnn.Engine(), convolution_desc()
-    names = [pd.impl_name for pd in dnn.PrimitiveDesc(engine, desc).implementations()]
+    names = [pd.impl_name for pd in accepting(dnn.PrimitiveDesc(engine, desc))]
     assert dnn.tune(engine, desc).impl_name in names[:-1]
 
     clock, execute = [time.perf_counter()], dnn.Primitive.execute

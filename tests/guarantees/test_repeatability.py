@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import primdnn as dnn
-from tests.harness import md, run
+from tests.harness import accepting, md, run
 from tests.properties.expected import outputs_of
 
 
@@ -54,7 +54,7 @@ def test_one_image_gives_the_same_bits_in_any_batch(engine, rng, name):
     for batch in (1, 3, 19):
         x = np.full((batch, *dims), np.nan, np.float32)
         x[-1] = image
-        for pd in dnn.PrimitiveDesc(engine, kind(src=md(x), **fields)).implementations()[:-1]:
+        for pd in accepting(dnn.PrimitiveDesc(engine, kind(src=md(x), **fields)), reference=False):
             inputs = dict.fromkeys({"src", "query", "key", "value"} & {*pd.args}, x)
             for other in {*pd.args} - {*inputs, "dst"}:
                 inputs[other] = constants.setdefault(other, rng.random(pd.args[other].dims))
@@ -85,7 +85,7 @@ def test_engines_of_any_size_give_the_same_bits(engine, rng, desc):
     inputs, results = {}, {}
     for threads in (1, 7, 64):
         sized = dnn.Engine(isa=engine.isa, threads=threads)
-        for pd in dnn.PrimitiveDesc(sized, desc).implementations()[:-1]:
+        for pd in accepting(dnn.PrimitiveDesc(sized, desc), reference=False):
             for name in {*pd.args} - {*inputs, *outputs_of(pd)}:
                 inputs[name] = rng.standard_normal(pd.args[name].dims, np.float32)
             (y,) = run(pd, inputs, threads=2).values()

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import primdnn as dnn
-from tests.harness import assert_close, check, md, run, run_all
+from tests.harness import accepting, assert_close, check, md, run, run_all
 from tests.oracles import product as oracle
 from tests.primitives.convolution_cases import CASES, NAMED, case, layouts_for
 
@@ -257,7 +257,7 @@ def test_an_engines_thread_count_changes_no_bit(engine, rng, prop_kind):
         inputs = {name: value for name, value in given.items() if name in first.args}
         return [
             (pd.impl_name, [a.tobytes() for a in run(pd, inputs, threads=2).values()])
-            for pd in first.implementations()[:-1]
+            for pd in accepting(first, reference=False)
         ]
 
     assert results(1) == results(3) == results(64)
@@ -271,7 +271,7 @@ def test_one_pack_serves_every_batch_and_image_size(engine, rng, prop_kind, geom
     large = dnn.ConvolutionDesc(
         src=dnn.MemoryDesc((4, 8, 40, 40), layout="any"), weights=md(w, "any"), **fields
     )
-    for first in dnn.PrimitiveDesc(engine, large).implementations():
+    for first in accepting(dnn.PrimitiveDesc(engine, large)):
         x, dy = normal(rng, (1, 8, 1, 2), (1, 16, 1, 2 // geometry.get("strides", 1)))
         desc = dnn.ConvolutionDesc(src=md(x), weights=first.args["weights"], **fields)
         pd = dnn.PrimitiveDesc(engine, desc)
@@ -287,7 +287,7 @@ def test_one_pack_serves_every_batch_and_image_size(engine, rng, prop_kind, geom
 def test_weights_can_be_packed_on_a_stream_of_another_instruction_set(engine, rng):
     x, w = normal(rng, (1, 8, 6, 6), (40, 8, 3, 3))
     desc = dnn.ConvolutionDesc(src=md(x), weights=md(w, "any"))
-    for pd in dnn.PrimitiveDesc(engine, desc).implementations():
+    for pd in accepting(dnn.PrimitiveDesc(engine, desc)):
         own, other = dnn.Memory(pd.args["weights"]), dnn.Memory(pd.args["weights"])
         dnn.reorder(dnn.Stream(engine), w, own)
         dnn.reorder(dnn.Stream(dnn.Engine(isa="generic")), w, other)

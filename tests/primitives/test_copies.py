@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import primdnn as dnn
-from tests.harness import check, md, run_all
+from tests.harness import accepting, check, md, run_all
 from tests.oracles.rounding import random_values, stored
 
 TYPES = [str(dtype) for dtype in dnn.DataType]
@@ -140,7 +140,7 @@ def test_reshape_in_place(engine, rng, layout):
     x, stream = random_values(rng, (2, 16, 30, 40), "f32"), dnn.Stream(engine)
     first = dnn.PrimitiveDesc(engine, dnn.ReshapeDesc(src=md(x, layout), shape=(-1, 50)))
     assert (first.scratchpad_size == 0) == (layout == "nchw")
-    for pd in first.implementations():
+    for pd in accepting(first):
         src = dnn.Memory(pd.args["src"])
         dnn.reorder(stream, x, src)
         dst = dnn.Memory(pd.args["dst"], buffer=src.raw())

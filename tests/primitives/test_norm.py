@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import primdnn as dnn
-from tests.harness import assert_close, check, md
+from tests.harness import accepting, assert_close, check, md
 from tests.oracles.norm import norm
 
 DESCS = {"layer": dnn.LayerNormDesc, "batch": dnn.BatchNormDesc, "group": dnn.GroupNormDesc}
@@ -123,7 +123,7 @@ def test_in_place(engine, rng, kind, fields):
         ("backward", "diff_dst", "diff_src"),
     ]:
         desc = DESCS[kind](prop_kind=prop_kind, src=md(x), **fields)
-        for pd in dnn.PrimitiveDesc(engine, desc).implementations():
+        for pd in accepting(dnn.PrimitiveDesc(engine, desc)):
             args |= {"src": x.copy(), "diff_dst": diff.copy()}
             args[result] = args[source]
             dnn.Primitive(pd).execute(dnn.Stream(engine), **{name: args[name] for name in pd.args})

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import primdnn as dnn
-from tests.harness import check, md, run_all
+from tests.harness import accepting, check, md, run_all
 from tests.oracles import roi as oracle
 from tests.oracles.rounding import random_values, stored
 
@@ -154,7 +154,7 @@ def test_minus_one_ends_the_list(engine, fields):
 def test_a_bad_box_is_named_and_nothing_is_written(engine, fields, box, words):
     rois, y = np.float32([[0, 0, 0, 1, 1], box]), np.full((2, 1, 2, 2), 77, np.float32)
     desc = describe(X, rois, dst=md(y), output_size=2, spatial_scale=2, **fields)
-    for pd in dnn.PrimitiveDesc(engine, desc).implementations():
+    for pd in accepting(dnn.PrimitiveDesc(engine, desc)):
         with pytest.raises(dnn.InvalidArgumentsError, match=f"box 1 has {words}"):
             dnn.Primitive(pd).execute(dnn.Stream(engine), src=X, rois=rois, dst=y)
         assert (y == 77).all()

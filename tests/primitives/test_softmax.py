@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import primdnn as dnn
-from tests.harness import check, md
+from tests.harness import accepting, check, md
 from tests.oracles.softmax import softmax, softmax_backward
 
 both_kinds = pytest.mark.parametrize("log", [False, True])
@@ -62,7 +62,7 @@ def test_in_place(engine, rng, axis, log):
     x = np.float32(rng.normal(size=(300, 37)))
     expected = softmax(x, axis, log)
     pd = dnn.PrimitiveDesc(engine, dnn.SoftmaxDesc(src=md(x), axis=axis, log=log))
-    for each in pd.implementations():
+    for each in accepting(pd):
         y = x.copy()
         dnn.Primitive(each).execute(dnn.Stream(engine), src=y, dst=y)
         np.testing.assert_allclose(y, expected, rtol=2e-6)

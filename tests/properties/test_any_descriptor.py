@@ -60,6 +60,8 @@ def is_small(pd):
 
 @pytest.mark.parametrize("make", PROBLEMS)
 def test_a_status_and_no_crash(for_all, make):
+    ran = []
+
     def check(random):
         d = Draws(random, wildness=random.choice([0.02, 0.1, 0.3]))
         problem = make(d)
@@ -82,5 +84,7 @@ def test_a_status_and_no_crash(for_all, make):
             start = time.thread_time()
             run_on_noise(pd, np.random.default_rng(random.getrandbits(32)))
             assert time.thread_time() - start < PROMPT_SECONDS, pd.impl_name
+            ran.append(pd.impl_name)
 
     for_all(check, 40)
+    assert ran, "no problem was valid and small enough to run"

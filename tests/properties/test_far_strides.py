@@ -8,7 +8,7 @@ import pytest
 from hypothesis import assume, note
 
 import primdnn as dnn
-from tests.harness import to_array
+from tests.harness import accepting, to_array
 from tests.properties.draws import Draws
 from tests.properties.expected import Expected, outputs_of, random_inputs
 from tests.properties.problems import PROBLEMS
@@ -50,7 +50,7 @@ def test_every_implementation_matches(for_all, make):
         inputs = random_inputs(rng, first, problem)
         assume("workspace" not in inputs)
         expected = Expected(first, problem, inputs)
-        for pd in first.implementations():
+        for pd in accepting(first):
             assert pd.scratchpad_size < 1 << 28, f"{pd.impl_name} takes scratch for the gaps"
             args = {name: sparse_memory(desc) for name, desc in pd.args.items()}
             for name, value in inputs.items():

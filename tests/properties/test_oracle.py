@@ -7,7 +7,7 @@ import pytest
 from hypothesis import note
 
 import primdnn as dnn
-from tests.harness import run
+from tests.harness import accepting, run
 from tests.properties.draws import Draws
 from tests.properties.expected import Expected, random_inputs
 from tests.properties.problems import PROBLEMS
@@ -34,7 +34,7 @@ def test_every_implementation_matches(for_all, make):
             inputs["workspace"] = run(forward.implementations()[0], earlier)["workspace"]
         expected = Expected(first, problem, earlier | inputs)
 
-        for pd in first.implementations():
+        for pd in accepting(first):
             at_end = d.chance(0.6)
             results = run(pd, inputs, at_end=at_end)
             expected.check(pd.impl_name, results)

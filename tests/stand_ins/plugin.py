@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import pytest
 
+import primdnn as dnn
 from tests.stand_ins.client import Driver, redirect
 from tests.stand_ins.targets import TARGETS
 
@@ -25,6 +26,8 @@ def pytest_load_initial_conftests(early_config):
 
 def pytest_collection_modifyitems(config, items):
     _, isas = TARGETS[config.option.stand_in]
+    missing = set(isas) - set(dnn.Engine.isas())
+    assert not missing, f"the stand-in does not offer {missing}, so nothing would test them"
     cases = defaultdict(list)
     for item in items:
         isa = item.callspec.params.get("engine") if hasattr(item, "callspec") else None

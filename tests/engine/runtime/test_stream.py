@@ -13,7 +13,7 @@ import pytest
 
 import primdnn as dnn
 from primdnn.engine.runtime import runner, work_queue
-from tests.harness import md
+from tests.harness import accepting, md
 from tests.layers import Product, increment, pool_one_box
 
 
@@ -228,7 +228,7 @@ def test_the_callers_rounding_mode_is_ignored_and_restored(engine, mode):
     mode <<= 10 if platform.machine() == "x86_64" else 22
     x = np.resize(np.float32([0.5, 1.5, 2.5, -0.5, -1.5, 1.25, -1.25, 1.75]), 200_003)
     y, stream = np.zeros(x.shape, np.int8), dnn.Stream(engine)
-    for pd in dnn.PrimitiveDesc(engine, dnn.ReorderDesc(src=md(x), dst=md(y))).implementations():
+    for pd in accepting(dnn.PrimitiveDesc(engine, dnn.ReorderDesc(src=md(x), dst=md(y)))):
         convert = dnn.Primitive(pd)
         assert libm.fesetround(mode) == 0
         try:
