@@ -33,7 +33,7 @@ from .primitives.matmul import MatmulDesc
 from .primitives.norm import BatchNormDesc, GroupNormDesc, LayerNormDesc
 from .primitives.pooling import PoolingDesc
 from .primitives.reduction import ReductionDesc
-from .primitives.reorder import ReorderDesc, ReshapeDesc, TransposeDesc
+from .primitives.reorder import CastDesc, ReorderDesc, ReshapeDesc, TransposeDesc
 from .primitives.resampling import ResamplingDesc
 from .primitives.roi import RoiAlignDesc, RoiPoolingDesc
 from .primitives.softmax import SoftmaxDesc
@@ -46,6 +46,7 @@ __all__ = [
     "BatchNormDesc",
     "BinaryDesc",
     "CacheInfo",
+    "CastDesc",
     "ConcatDesc",
     "ConvolutionDesc",
     "DataType",

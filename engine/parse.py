@@ -44,6 +44,13 @@ def number(name: str, value: Any) -> float:
     raise invalid(name, value, "it must be a real number, and not NaN")
 
 
+def exact_number(name: str, value: Any) -> float:
+    """As `number`, but an integer that a float would round stays an integer."""
+    rounded = number(name, value)
+    real = value.item() if getattr(value, "ndim", None) == 0 else value
+    return real if isinstance(real, int) and real != rounded else rounded
+
+
 def flag(name: str, value: Any) -> bool:
     """True or false."""
     if isinstance(value, int | np.integer | np.bool_) and value in (0, 1):

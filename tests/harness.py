@@ -95,6 +95,17 @@ def check(engine, desc, attr=None, *, expected, tolerance=0, hint=None, impl=Non
     return results
 
 
+def check_exactly(engine, desc, attr=None, *, expected, **inputs):
+    """`check`, for the very same values and types, which float64 may not hold."""
+    for impl_name, outputs in run_all(engine, desc, attr, **inputs).items():
+        for name, wanted in (expected if isinstance(expected, dict) else {"dst": expected}).items():
+            actual, label = outputs[name], f"{name} of {impl_name} for {desc}"
+            assert actual.dtype == wanted.dtype, label
+            if not dnn.DataType(actual.dtype).is_integer:
+                actual, wanted = np.float64(actual), np.float64(wanted)
+            np.testing.assert_array_equal(actual, wanted, label, strict=True)
+
+
 def assert_close(actual, expected, tolerance=0, label=""):
     with np.errstate(invalid="ignore"):
         actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import primdnn as dnn
 from primdnn.engine.jobs.isa import AVAILABLE
+from primdnn.engine.tensor.data_type import ELEMENT_TYPES
 
 WINOGRAD = {"winograd_f23", "winograd_f43"}
 PAGE = Path(__file__).parents[1] / "docs/primitives.md"
 DIRECTIONS = {"forward_training": "forward", **{d: d for d in dnn.PropKind if not d.is_forward}}
 # The type of the weights that goes with each type of source.
-WEIGHT_TYPES = {"f32": "f32", "bf16": "bf16", "f16": "f16", "s32": "s32", "s8": "s8", "u8": "s8"}
+WEIGHT_TYPES = {dtype: dtype for dtype in ELEMENT_TYPES} | {"u8": "s8"}
 IMAGE, MATRIX = (2, 32, 14, 14), (40, 64)
 POOLS = ("max", "avg_include_padding")
 
@@ -53,6 +54,7 @@ def samples(dtype, layout):
     yield dnn.BatchNormDesc, {"src": image}
     yield dnn.GroupNormDesc, {"src": image, "groups": 4}
     yield dnn.ReorderDesc, {"src": image, "dst": tensor(IMAGE)}
+    yield dnn.CastDesc, {"src": image, "dst": tensor(IMAGE)}
     yield dnn.TransposeDesc, {"src": image}
     yield dnn.ReshapeDesc, {"src": image, "shape": (-1,)}
     yield dnn.ConcatDesc, {"srcs": [image, image], "axis": 1}

@@ -7,7 +7,7 @@ layout was fastest. Weights are packed on each call: `prepare` is for a layer th
 
 from primdnn.functional._attention import attention
 from primdnn.functional._elementwise import binary, eltwise, reduction
-from primdnn.functional._movement import concat, reorder, reshape, sum, transpose
+from primdnn.functional._movement import cast, concat, reorder, reshape, sum, transpose
 from primdnn.functional._norms import batch_norm, group_norm, layer_norm, softmax
 from primdnn.functional._pooling import avg_pool, max_pool, roi_align, roi_pool
 from primdnn.functional._products import conv, deconv, inner_product, matmul
@@ -18,6 +18,7 @@ __all__ = [
     "avg_pool",
     "batch_norm",
     "binary",
+    "cast",
     "concat",
     "conv",
     "deconv",

@@ -26,6 +26,11 @@ def reorder(
     return call(_reorder_desc, {"src": x}, out, post_ops, operands, dtype=dtype, layout=layout)
 
 
+def cast(x: TensorLike, dtype: DataTypeLike, *, out: TensorLike | None = None) -> Array:
+    """A copy in another type, as NumPy's `astype`: floats truncate, and integers wrap."""
+    return call(_cast_desc, {"src": x}, out, dtype=dtype)
+
+
 def transpose(
     x: TensorLike, axes: Sequence[int] | None = None, *, out: TensorLike | None = None
 ) -> Array:
@@ -64,6 +69,15 @@ def _reorder_desc(
     if dst and (dst.dtype != wanted.dtype or (layout and dst != wanted)):
         raise dnn.InvalidArgumentsError(f"out is {dst}, but dtype and layout ask for {wanted}")
     return dnn.ReorderDesc(src=src, dst=dst or wanted)
+
+
+def _cast_desc(
+    src: dnn.MemoryDesc, dtype: DataTypeLike, dst: dnn.MemoryDesc | None = None
+) -> dnn.Descriptor:
+    wanted = dnn.MemoryDesc(src.dims, dtype, "any")
+    if dst and dst.dtype != wanted.dtype:
+        raise dnn.InvalidArgumentsError(f"out is {dst}, but dtype asks for {wanted.dtype}")
+    return dnn.CastDesc(src=src, dst=dst or wanted)
 
 
 def _numbered(srcs: Sequence[TensorLike]) -> dict[str, TensorLike]:

@@ -10,9 +10,11 @@ enum { MAX_PLANES = 15 };
 
 /* Between equal types with no scale or zero point, the bits move unchanged. Otherwise an element
  * becomes (x - src_zero_point) * src_scale / dst_scale + dst_zero_point, each one value or absent.
- */
+ * A cast has none of those. It truncates and wraps, where any other conversion rounds and
+ * saturates. */
 struct conversion {
     enum data_type src_type, dst_type;
+    int is_cast;
     struct ref src_scale, src_zero_point, dst_scale, dst_zero_point;
 };
 
@@ -62,4 +64,10 @@ struct interleave_params {
 struct zero_params {
     struct ref dst;
     int64_t bytes, block;
+};
+
+struct reference_copy_params {
+    struct tensor src, dst;
+    int is_cast;
+    int64_t count, block;
 };

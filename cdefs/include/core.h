@@ -5,7 +5,19 @@
 
 enum { MAX_DIMS = 12 };
 
-enum data_type { TYPE_NONE, TYPE_F32, TYPE_BF16, TYPE_F16, TYPE_S32, TYPE_S8, TYPE_U8 };
+/* data_types.h has a row for each. */
+enum data_type {
+    TYPE_NONE,
+    TYPE_F32,
+    TYPE_BF16,
+    TYPE_F16,
+    TYPE_S32,
+    TYPE_S8,
+    TYPE_U8,
+    TYPE_S64,
+    TYPE_BOOL,
+    TYPE_COUNT
+};
 
 /* A slot is the address of an argument's element zero, or of a scratch area. */
 enum { SLOT_NONE, SLOT_SHARED, SLOT_LOCAL, SLOT_FIRST_ARGUMENT };

@@ -16,7 +16,16 @@ enum binary_algorithm {
     BINARY_LE,
     BINARY_LT,
     BINARY_EQ,
-    BINARY_NE
+    BINARY_NE,
+    BINARY_POW,
+    BINARY_MOD,
+    BINARY_FMOD,
+    BINARY_DIV_TRUNC,
+    BINARY_DIV_FLOOR,
+    BINARY_AND,
+    BINARY_OR,
+    BINARY_XOR,
+    BINARY_COUNT
 };
 
 /* A tensor that is broadcast to the result. */

@@ -7,21 +7,44 @@ enum { REDUCE_COLUMNS = 512 };
 
 /* Reduces dense (outer, length, cols) to (outer, chunks, cols), `chunk` elements to a result. The
  * grid covers the results, in patches at most REDUCE_COLUMNS wide. A `power` other than 0 takes
- * |x| to that power first. Only reduce_exact reads the types, of which TYPE_NONE means double. */
+ * |x| to that power first. Only reduce_integers reads the types and `wraps`. There, TYPE_NONE is a
+ * partial result of 128 bits. */
 struct reduce_params {
     enum reduce_op op;
     double power, divisor;
     struct ref src, dst;
     enum data_type src_type, dst_type;
+    int wraps;
     struct grid grid;
     int64_t length, chunk, chunks;
 };
 
-/* The reduced axes of `src` are its last, and an item is one result. */
-struct reference_reduction_params {
+/* With s the reduction of x, or of |x|^power if that is not 0, the result is s / divisor. A norm
+ * then takes max(s + added, least), and its power-th root if it `has_root`. */
+struct reduction_rule {
     enum reduce_op op;
-    double power, divisor;
+    int has_root;
+    double power, divisor, added, least;
+};
+
+/* The reduced axes of `src` are its last, and an item is one result. One that `is_exact` stays
+ * an integer until any stages. */
+struct reference_reduction_params {
+    struct reduction_rule rule;
+    int is_exact, wraps;
     struct tensor src;
     int64_t length;
     struct epilogue epilogue;
+};
+
+/* The last step of a reduction in f32, on its `count` dense results. A norm takes its epsilon and
+ * its root here. A result that an overflow or underflow may have spoilt is reduced again from
+ * `kept` and `reduced`, which are the two kinds of axes of one source, in double precision. With an
+ * `exact_type`, that is the only pass: it makes every result so, and stores it as that type. */
+struct finish_reduction_params {
+    struct reduction_rule rule;
+    struct ref results;
+    enum data_type exact_type;
+    struct tensor kept, reduced;
+    int64_t count, block, length;
 };

@@ -46,6 +46,18 @@ double reference_eltwise(const struct eltwise *op, double x)
     case ELTWISE_ROUND: return rint(x);
     case ELTWISE_HARDSIGMOID: return clip(x * alpha + beta, 0, 1);
     case ELTWISE_HARDSWISH: return times(x, clip(x * alpha + beta, 0, 1));
+    case ELTWISE_NEG: return -x;
+    case ELTWISE_RECIPROCAL: return 1 / x;
+    case ELTWISE_RSQRT: return 1 / sqrt(x);
+    case ELTWISE_FLOOR: return floor(x);
+    case ELTWISE_CEIL: return ceil(x);
+    case ELTWISE_SIGN: return x != x ? x : (x > 0) - (x < 0);
+    case ELTWISE_NOT: return x == 0;
+    case ELTWISE_ERF: return erf(x);
+    case ELTWISE_LOG1P: return log1p(x);
+    case ELTWISE_EXPM1: return expm1(x);
+    case ELTWISE_SIN: return sin(x);
+    case ELTWISE_COS: return cos(x);
     case ELTWISE_EXP: return exp(x);
     case ELTWISE_LOG: return log(x);
     case ELTWISE_POW: return alpha * pow(x, beta);
@@ -79,9 +91,21 @@ static double gradient_at(const struct eltwise *op, double x, double diff)
     case ELTWISE_ABS: return x > 0 ? diff : x < 0 ? -diff : 0;
     case ELTWISE_SQUARE: return diff * 2 * x;
     case ELTWISE_SQRT: return diff / (2 * sqrt(x));
-    case ELTWISE_ROUND: return 0;
+    case ELTWISE_ROUND:
+    case ELTWISE_FLOOR:
+    case ELTWISE_CEIL:
+    case ELTWISE_SIGN:
+    case ELTWISE_NOT: return 0;
+    case ELTWISE_NEG: return -diff;
+    case ELTWISE_RECIPROCAL: return -diff / (x * x);
+    case ELTWISE_RSQRT: return -diff / (2 * x * sqrt(x));
+    case ELTWISE_ERF: return diff * M_2_SQRTPI * exp(-x * x);
+    case ELTWISE_LOG1P: return diff / (1 + x);
+    case ELTWISE_SIN: return diff * cos(x);
+    case ELTWISE_COS: return -diff * sin(x);
     case ELTWISE_HARDSIGMOID: return ramp > 0 && ramp < 1 ? diff * alpha : 0;
     case ELTWISE_HARDSWISH: return ramp <= 0 ? 0 : ramp >= 1 ? diff : diff * (2 * alpha * x + beta);
+    case ELTWISE_EXPM1:
     case ELTWISE_EXP: return diff * exp(x);
     case ELTWISE_LOG: return diff / x;
     case ELTWISE_POW: return beta == 0 ? 0 : diff * alpha * beta * pow(x, beta - 1);

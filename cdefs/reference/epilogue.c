@@ -12,6 +12,12 @@ double reference_operand(const struct epilogue *e, const struct context *ctx, in
     return load_scalar(o->type, at(ctx, o->at), operand_offset(e, operand, index));
 }
 
+/* Whether x / y is negative, and not whole. */
+static int rounds_down(double x, double y)
+{
+    return fmod(x, y) != 0 && (x < 0) != (y < 0);
+}
+
 double reference_binary(enum binary_algorithm algorithm, double x, double y)
 {
     switch (algorithm) {
@@ -26,7 +32,16 @@ double reference_binary(enum binary_algorithm algorithm, double x, double y)
     case BINARY_LE: return x <= y;
     case BINARY_LT: return x < y;
     case BINARY_EQ: return x == y;
-    default: return x != y;
+    case BINARY_NE: return x != y;
+    case BINARY_POW: return pow(x, y);
+    case BINARY_MOD: return copysign(fmod(x, y) + (rounds_down(x, y) ? y : 0), y);
+    case BINARY_FMOD: return fmod(x, y);
+    case BINARY_DIV_TRUNC: return trunc(x / y);
+    case BINARY_DIV_FLOOR: return y == 0 ? x / y : rint((x - fmod(x, y)) / y) - rounds_down(x, y);
+    case BINARY_AND: return x != 0 && y != 0;
+    case BINARY_OR: return x != 0 || y != 0;
+    case BINARY_XOR: return (x != 0) != (y != 0);
+    default: __builtin_trap();
     }
 }
 
@@ -44,6 +59,8 @@ static float apply_stage(const struct epilogue *e, const struct context *ctx, co
         y -= (float)reference_operand(e, ctx, s->zero_point, index);
     if (s->scale)
         y *= (float)reference_operand(e, ctx, s->scale, index);
+    if (s->binary == BINARY_DIV_TRUNC) /* as in PyTorch, the quotient is rounded to f32 first */
+        return truncf(x / y);
     return (float)reference_binary(s->binary, x, y);
 }
 

@@ -31,9 +31,9 @@ INLINE double dot(const struct context *ctx, struct line a, struct line b, int64
 {
     if (a.tensor->type == TYPE_F32 && b.tensor->type == TYPE_F32)
         return dot_as(TYPE_F32, TYPE_F32, ctx, a, b, count);
-    if (a.tensor->type == TYPE_U8)
+    if (a.tensor->type == TYPE_U8 && b.tensor->type == TYPE_S8)
         return dot_as(TYPE_U8, TYPE_S8, ctx, a, b, count);
-    if (a.tensor->type == TYPE_S8)
+    if (a.tensor->type == TYPE_S8 && b.tensor->type == TYPE_S8)
         return dot_as(TYPE_S8, TYPE_S8, ctx, a, b, count);
     return dot_as(a.tensor->type, b.tensor->type, ctx, a, b, count);
 }

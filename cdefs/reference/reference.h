@@ -5,6 +5,8 @@
 
 double reference_eltwise(const struct eltwise *op, double x);
 double reference_binary(enum binary_algorithm algorithm, double x, double y);
+/* x / y, with ties to even. */
+__int128 reference_nearest_quotient(__int128 x, __int128 y);
 
 /* Runs one value through an epilogue with no column axis, and stores it. `index` is row-major. */
 void reference_finish(const struct epilogue *e, const struct context *ctx, int64_t index, double x);
@@ -34,4 +36,10 @@ static inline double tensor_element(const struct context *ctx, const struct tens
                                     int64_t index)
 {
     return tensor_load(ctx, t, tensor_offset(t, index));
+}
+
+static inline void *tensor_address(const struct context *ctx, const struct tensor *t,
+                                   int64_t offset)
+{
+    return (char *)at(ctx, t->at) + offset * type_size(t->type);
 }

@@ -128,7 +128,7 @@ INLINE vs32 vs32_load_s8(const s8 *p)
 INLINE vs16 vs16_load_bytes(enum data_type type, const void *p)
 {
     __m128i bytes = _mm_loadu_si128(p);
-    return (vs16)(type == TYPE_U8 ? _mm256_cvtepu8_epi16(bytes) : _mm256_cvtepi8_epi16(bytes));
+    return (vs16)(byte_is_signed(type) ? _mm256_cvtepi8_epi16(bytes) : _mm256_cvtepu8_epi16(bytes));
 }
 
 INLINE vs32 vs32_load_u16(const u16 *p)

@@ -133,3 +133,15 @@ INLINE vf32 vf32_normal_tail(vf32 x)
     exp2_of_products(&tail, 1, 1);
     return tail;
 }
+
+/* Within 8 ulp, and never beyond 1 in size. */
+INLINE vf32 vf32_erf(vf32 x)
+{
+    vf32 xx = x * x;
+    vf32 above = POLYNOMIAL(xx, 1.1283791f, 0.19040583f, 0.052748635f, 0.0037655896f,
+                            0.00028488206f, 2.050091e-06f);
+    vf32 below =
+        POLYNOMIAL(xx, 1, 0.5020755f, 0.114108846f, 0.014969161f, 0.0011625289f, 3.8091723e-05f);
+    vf32 size = vf32_min(vf32_splat(1), vf32_abs(x) * above / below);
+    return vf32_with_sign(vf32_select(xx > 3.92f * 3.92f, vf32_splat(1), size), x);
+}

@@ -46,6 +46,11 @@ def main() -> None:
     a = nodes(0, 13.5)
     tail = np.array([math.erfc(v / math.sqrt(2)) for v in a])
     fit("log2(erfc(a / sqrt(2))) / a", a, np.log2(tail) / a, a * np.maximum(tail, 1e-5), 9)
+    x = nodes(0, 3.92)
+    erf = np.array([math.erf(v) for v in x])
+    fit("erf(x) / x, in x^2", x**2, erf / x, x / erf, 6, 5)
+    r = nodes(0, math.pi / 2)
+    fit("(sin(r) - r) / r^3, in r^2", r**2, (np.sin(r) - r) / r**3, r**3 / np.sin(r), 4)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,31 @@ INLINE vf32 vf32_from_s32(vs32 x)
     return __builtin_convertvector(x, vf32);
 }
 
+/* Toward zero. NaN and what does not fit give INT32_MIN. */
+INLINE vs32 vf32_truncate_to_s32(vf32 x)
+{
+    return __builtin_convertvector(vf32_select(vf32_abs(x) < 0x1p31f, x, vf32_splat(-0x1p31f)),
+                                   vs32);
+}
+
+/* The size of `size`, whose sign bit is clear, with the sign of x. */
+INLINE vf32 vf32_with_sign(vf32 size, vf32 x)
+{
+    return (vf32)((vs32)size | ((vs32)x & INT32_MIN));
+}
+
+/* 1 where the mask is set, and 0 elsewhere. */
+INLINE vf32 vf32_from_mask(vs32 mask)
+{
+    return (vf32)(mask & (vs32)vf32_splat(1));
+}
+
+INLINE vf32 vf32_floor(vf32 x)
+{
+    vf32 nearest = vf32_round(x);
+    return nearest - vf32_from_mask(nearest > x);
+}
+
 /* Lanes 0, 1, 2... */
 INLINE vs32 vs32_iota(void)
 {
@@ -89,8 +114,8 @@ INLINE vs16 vs16_load_bytes(enum data_type type, const void *p)
 {
     typedef uint8_t unsigned_half __attribute__((vector_size(2 * VLEN), aligned(1)));
     typedef int8_t signed_half __attribute__((vector_size(2 * VLEN), aligned(1)));
-    return type == TYPE_U8 ? __builtin_convertvector(*(const unsigned_half *)p, vs16)
-                           : __builtin_convertvector(*(const signed_half *)p, vs16);
+    return byte_is_signed(type) ? __builtin_convertvector(*(const signed_half *)p, vs16)
+                                : __builtin_convertvector(*(const unsigned_half *)p, vs16);
 }
 #endif
 
@@ -101,7 +126,7 @@ INLINE vs32 vf32_to_bf16(vf32 x)
     return (vs32)((vu32)vs32_select(x != x, (vs32)(bits | 0x400000), (vs32)rounded) >> 16);
 }
 
-/* VLEN elements of any type, as floats. A constant `type` leaves no branch. */
+/* VLEN elements of any type but s64, as floats. A constant `type` leaves no branch. */
 INLINE vf32 vf32_load_as(enum data_type type, const void *p)
 {
     switch (type) {
@@ -110,7 +135,9 @@ INLINE vf32 vf32_load_as(enum data_type type, const void *p)
     case TYPE_F16: return vf32_load_f16(p);
     case TYPE_S32: return vf32_from_s32(vs32_load(p));
     case TYPE_S8: return vf32_from_s32(vs32_load_s8(p));
-    default: return vf32_from_s32(vs32_load_u8(p));
+    case TYPE_U8: return vf32_from_s32(vs32_load_u8(p));
+    case TYPE_BOOL: return vf32_from_mask(vs32_load_u8(p) != 0);
+    default: unknown_type();
     }
 }
 
@@ -131,9 +158,12 @@ INLINE void vf32_store_as(enum data_type type, void *p, vf32 x)
         x = vf32_clamp(vf32_nan_to_zero(x), vf32_splat(-128), vf32_splat(127));
         vs32_store_s8(p, vf32_round_to_s32(x));
         break;
-    default:
+    case TYPE_U8:
         x = vf32_clamp(vf32_nan_to_zero(x), vf32_splat(0), vf32_splat(255));
         vs32_store_u8(p, vf32_round_to_s32(x));
+        break;
+    case TYPE_BOOL: vs32_store_u8(p, (x != 0) & 1); break;
+    default: unknown_type();
     }
 }
 
@@ -160,14 +190,3 @@ INLINE void vf32_store_as_upto(enum data_type type, void *p, vf32 x, int64_t n)
         copy_short(p, &padded, n * type_size(type));
     }
 }
-
-/* Expands `call(T)` with T the constant that equals `type`, to specialise an INLINE loop. */
-#define FOR_TYPE(type, call)                                                                       \
-    switch (type) {                                                                                \
-    case TYPE_F32: call(TYPE_F32); break;                                                          \
-    case TYPE_BF16: call(TYPE_BF16); break;                                                        \
-    case TYPE_F16: call(TYPE_F16); break;                                                          \
-    case TYPE_S32: call(TYPE_S32); break;                                                          \
-    case TYPE_S8: call(TYPE_S8); break;                                                            \
-    default: call(TYPE_U8);                                                                        \
-    }

@@ -12,6 +12,15 @@ typedef uint32_t vu32 __attribute__((vector_size(4 * VLEN)));
 typedef uint16_t vu16 __attribute__((vector_size(4 * VLEN)));
 typedef int16_t vs16 __attribute__((vector_size(4 * VLEN)));
 typedef uint8_t vu8 __attribute__((vector_size(4 * VLEN)));
+typedef int8_t vs8 __attribute__((vector_size(4 * VLEN)));
+typedef int64_t vs64 __attribute__((vector_size(4 * VLEN)));
+typedef uint64_t vu64 __attribute__((vector_size(4 * VLEN)));
+typedef double vf64 __attribute__((vector_size(4 * VLEN)));
+/* VLEN lanes of 64 bits, in two registers. Use them for arithmetic and conversions within one
+ * function: gcc compares them lane by lane, and passes them through memory. */
+typedef int64_t wide_s64 __attribute__((vector_size(8 * VLEN), aligned(1)));
+typedef uint64_t wide_u64 __attribute__((vector_size(8 * VLEN), aligned(1)));
+typedef double wide_f64 __attribute__((vector_size(8 * VLEN), aligned(1)));
 typedef float vf32_unaligned __attribute__((vector_size(4 * VLEN), aligned(1)));
 typedef int32_t vs32_unaligned __attribute__((vector_size(4 * VLEN), aligned(1)));
 

@@ -9,7 +9,11 @@ from primdnn.engine.describe.eltwise import ELTWISE_ALGORITHMS
 from primdnn.engine.errors import invalid
 from primdnn.engine.tensor.memory_desc import MemoryDesc
 
-BINARY_ALGORITHMS = ("add", "sub", "mul", "div", "max", "min", "ge", "gt", "le", "lt", "eq", "ne")
+COMPARISONS = ("ge", "gt", "le", "lt", "eq", "ne")
+BINARY_ALGORITHMS = (
+    *("add", "sub", "mul", "div", "max", "min", *COMPARISONS),
+    *("pow", "mod", "fmod", "div_trunc", "div_floor", "and", "or", "xor"),
+)
 
 
 @pickles.restores("PostOp")
@@ -68,8 +72,8 @@ def int32(name: str, value: Any) -> int:
 
 
 _NUMBERS: dict[str, parse.Parser[Any]] = {
-    "alpha": parse.optional(parse.number),
-    "beta": parse.optional(parse.number),
+    "alpha": parse.optional(parse.exact_number),
+    "beta": parse.optional(parse.exact_number),
     "scale": parse.number,
     "zero_point": int32,
 }

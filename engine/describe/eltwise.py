@@ -13,6 +13,8 @@ ELTWISE_ALGORITHMS: dict[str, tuple[float | None, float | None]] = {
     **dict.fromkeys(("hardsigmoid", "hardswish"), (1 / 6, 0.5)),
     **dict.fromkeys(("abs", "square", "sqrt", "round", "exp", "log", "tanh"), (0, 0)),
     **dict.fromkeys(("logistic", "mish", "gelu_tanh", "gelu_erf"), (0, 0)),
+    **dict.fromkeys(("neg", "reciprocal", "rsqrt", "erf", "log1p", "expm1"), (0, 0)),
+    **dict.fromkeys(("sin", "cos", "floor", "ceil", "sign", "not"), (0, 0)),
 }
 
 

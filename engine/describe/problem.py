@@ -1,6 +1,7 @@
 """`Problem`: a descriptor and its attributes, checked, with what was left out inferred."""
 
 from collections.abc import Collection, Mapping
+from itertools import zip_longest
 from math import prod
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from primdnn.engine import parse
 from primdnn.engine.describe.attr import Attr
 from primdnn.engine.describe.eltwise import resolve_eltwise
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, invalid, shown
-from primdnn.engine.tensor.data_type import F32, S32, DataType
+from primdnn.engine.tensor.data_type import ELEMENT_TYPES, F32, S32, USUAL_TYPES, DataType
 from primdnn.engine.tensor.layout import Dims, may_repeat
 from primdnn.engine.tensor.memory import MAX_BYTES
 from primdnn.engine.tensor.memory_desc import MemoryDesc, dense, undecided
@@ -34,6 +35,9 @@ class Problem:
     `post_ops` says whether any are allowed, and
     `quantized` names the arguments that may have scales and zero points. `in_place` pairs an output
     with an input that it may be. `args` is every argument, those of the attributes included.
+
+    `types` gives the data types that an argument may have. One that it leaves out has
+    `USUAL_TYPES`, so a new type reaches no kernel until a problem asks for it.
     """
 
     # Whether an output that is in place may differ from its input in dims and layout.
@@ -48,6 +52,7 @@ class Problem:
         post_ops: bool = False,
         quantized: Collection[str] = (),
         in_place: Collection[tuple[str, str]] = (),
+        types: Mapping[str, Collection[DataType]] | None = None,
     ) -> None:
         self.attr = attr
         self.outputs = tuple([name for name, desc in outputs.items() if desc is not None])
@@ -62,6 +67,8 @@ class Problem:
         # Whether there is nothing to write.
         self.is_empty = all(0 in self.args[name].dims for name in self.outputs)
 
+        for name, desc in self.args.items():
+            check_type(name, desc, types.get(name, USUAL_TYPES) if types else USUAL_TYPES)
         self._add_post_ops(post_ops)
         for name, desc in self.args.items():
             check_size(name, desc)
@@ -90,6 +97,7 @@ class Problem:
             elif op.kind == "binary" and op.desc is not None:
                 name = f"post_op_{index}"
                 check_broadcast(name, op.desc.dims, self.result, dims)
+                check_type(name, op.desc, ELEMENT_TYPES)
                 self.args[name] = op.desc
                 self.operands.append(name)
             else:
@@ -125,6 +133,37 @@ def check_dims(name: str, desc: MemoryDesc, dims: Dims) -> None:
         raise InvalidArgumentsError(
             f"{name} has dims {shown(desc.dims)}, but this problem needs {shown(dims)}"
         )
+
+
+def check_type(name: str, desc: MemoryDesc, allowed: Collection[DataType]) -> None:
+    """Declines a tensor of any other type."""
+    if desc.dtype not in allowed:
+        raise UnimplementedError(
+            f"{name} is {desc.dtype}, but here it must be {', '.join(allowed)}"
+        )
+
+
+def check_wrap(wrap: bool, attr: Attr) -> None:
+    """Declines wrapping arithmetic beside attributes, whose steps do not wrap."""
+    if wrap and (attr.post_ops or attr.scales or attr.zero_points):
+        raise UnimplementedError("wrap is True, but then there may be no post-ops or quantization")
+
+
+def of_any_type(*names: str) -> dict[str, Collection[DataType]]:
+    """The `types` of a problem whose kernels take s64 and bool too."""
+    return dict.fromkeys(names, ELEMENT_TYPES)
+
+
+def broadcast_dims(tensors: Mapping[str, MemoryDesc]) -> Dims:
+    """The dims to which these tensors broadcast together, as in NumPy. Raises if there are none."""
+    dims = []
+    for sizes in zip_longest(*(desc.dims[::-1] for desc in tensors.values()), fillvalue=1):
+        others = {*sizes} - {1}
+        if len(others) > 1:
+            given = " and ".join(f"{name} has dims {shown(d.dims)}" for name, d in tensors.items())
+            raise InvalidArgumentsError(f"{given}, but they must broadcast together")
+        dims.append(others.pop() if others else 1)
+    return tuple(dims[::-1])
 
 
 def check_broadcast(name: str, dims: Dims, target: str, target_dims: Dims) -> None:

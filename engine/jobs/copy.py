@@ -55,6 +55,17 @@ def add_copy(program: Program, src: Tensor, dst: Tensor) -> None:
         _add_blocked(program, _through_plain(program, src, middle), dst)
 
 
+def add_reference_copy(
+    program: Program, src: Tensor, dst: Tensor, *, is_cast: bool = False
+) -> None:
+    """A copy between plain layouts, in plain C."""
+    count, block = dst.desc.size, 1024
+    params = {"src": src.struct(), "dst": dst.struct(), "is_cast": is_cast, "count": count}
+    program.add_job(
+        "reference_copy", params | {"block": block}, items=ceil_div(count, block), cycles=count * 50
+    )
+
+
 def _through_plain(program: Program, src: Tensor, desc: MemoryDesc) -> Tensor:
     middle = program.book_tensor("plain copy", desc)
     add_copy(program, src, middle)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from primdnn.cdefs import lib
 from primdnn.engine.describe.eltwise import Eltwise, resolve_eltwise
 from primdnn.engine.describe.problem import Problem
+from primdnn.engine.jobs.copy import add_reference_copy
 from primdnn.engine.jobs.program import Program, Ref, Tensor
-from primdnn.engine.jobs.short_rows import with_long_rows
+from primdnn.engine.jobs.short_rows import merged, with_long_rows
 from primdnn.engine.jobs.strided_copy import add_strided_copy, lies_across
 from primdnn.engine.tensor.layout import Dims, ceil_div, dense_strides, merge_axes, round_up
 from primdnn.engine.tensor.memory_desc import axis_order, dense, strided
@@ -182,20 +183,17 @@ class Epilogue:
             source, across = program.book_tensor("aligned source", aligned), source
             add_strided_copy(program, across, source)
         index = self.operand(source)
-        dims, strides = merge_axes(
-            dst.dims, [o.strides for o in self.operands], axis_order(dst.desc)
-        )
-        merged = [
-            Tensor(operand.at, strided(dims, operand.dtype, steps))
-            for operand, steps in zip(self.operands, strides, strict=True)
-        ]
-        for operands in with_long_rows(program, merged):
+        for operands in with_long_rows(program, merged(self.operands)):
             part = Epilogue(operands[0])
             part.operands, part.stages = operands, self.stages
             _add_map_job(program, part, index, cycles_per_vector)
 
     def add_reference_map(self, program: Program, source: Tensor) -> None:
-        """`add_map` in plain C."""
+        """`add_map` in plain C. With no stages it is a copy, which is exact."""
+        if not self.stages:
+            dst = self.operands[0]
+            add_reference_copy(program, broadcast(source, dst.dims), dst)
+            return
         index, count, block = self.operand(source), self.operands[0].desc.size, 1024
         epilogue = self.reference_struct(program)
         program.add_job(

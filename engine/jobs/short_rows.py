@@ -4,11 +4,21 @@ from collections.abc import Iterator, Sequence
 
 from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.jobs.strided_copy import add_strided_copy
-from primdnn.engine.tensor.layout import Dims, round_up
-from primdnn.engine.tensor.memory_desc import strided
+from primdnn.engine.tensor.layout import Dims, merge_axes, round_up
+from primdnn.engine.tensor.memory_desc import axis_order, strided
 
 # About how many elements a joined row has.
 LONG_ROW = 128
+
+
+def merged(operands: Sequence[Tensor]) -> list[Tensor]:
+    """Tensors of the same dims with the fewest axes, in the order of the first one's layout."""
+    first = operands[0]
+    dims, strides = merge_axes(first.dims, [o.strides for o in operands], axis_order(first.desc))
+    return [
+        Tensor(operand.at, strided(dims, operand.dtype, steps))
+        for operand, steps in zip(operands, strides, strict=True)
+    ]
 
 
 def with_long_rows(program: Program, operands: Sequence[Tensor]) -> Iterator[list[Tensor]]:

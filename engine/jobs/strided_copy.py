@@ -51,17 +51,24 @@ def lies_across(src: Tensor, dst: Tensor) -> bool:
 
 
 def add_strided_copy(
-    program: Program, src: Tensor, dst: Tensor, quantization: Mapping[str, Ref] | None = None
+    program: Program,
+    src: Tensor,
+    dst: Tensor,
+    quantization: Mapping[str, Ref] | None = None,
+    *,
+    is_cast: bool = False,
 ) -> None:
     """Adds the job that copies a tensor that is not empty.
 
-    `quantization` has single scales and zero points, by the names of `struct conversion`.
+    `quantization` has single scales and zero points, by the names of `struct conversion`. A cast
+    truncates and wraps.
     """
     copy = _Copy(src, dst, quantization or {})
     kernel, fields, splits = copy.interleave() or copy.transpose() or copy.rows()
     conversion = {
         "src_type": copy.src_type.code,
         "dst_type": copy.dst_type.code,
+        "is_cast": is_cast,
         **(quantization or {}),
     }
     params = {"src": copy.src, "dst": copy.dst, "conversion": conversion, **fields, **splits}
@@ -197,7 +204,8 @@ class _Copy:
             axes.remove(slow)
         is_across = any(0 < abs(axis.src) < abs(run.src) for axis in (fast, slow))
         is_contiguous = (run.src, run.dst) == (self.src_type.size, self.dst_type.size)
-        elements = TILE_BYTES // (self.size if is_contiguous else 4)
+        widest = max(4, self.src_type.size, self.dst_type.size)
+        elements = TILE_BYTES // (self.size if is_contiguous else widest)
         run_block = min(run.size, 128 if is_across else elements)
         rows = min(elements // run_block, lib.COPY_ROWS)
         slow_share = min(slow.size, 16) if abs(slow.src) < abs(fast.src) else 1

@@ -1,4 +1,4 @@
-"""The table of element types. `cdefs/include/core.h` gives each its code in C."""
+"""The table of element types. `cdefs/data_types.h` has the same rows in C."""
 
 from contextlib import suppress
 from enum import StrEnum
@@ -13,20 +13,27 @@ from primdnn.engine.errors import invalid
 
 
 class DataType(StrEnum):
-    """The type of a tensor's elements. `size` counts bytes, and `code` is its name in C."""
+    """The type of a tensor's elements. `size` counts bytes, and `code` is its name in C.
 
+    `bool` counts as an integer. `limits` are an integer's lowest and highest values.
+    """
+
+    bits: int
     size: int
     is_integer: bool
+    limits: tuple[int, int]
     code: int
     numpy_name: str
 
-    # Our name, NumPy's name, the size, and whether it is an integer.
-    F32 = "f32", "float32", 4, False
-    BF16 = "bf16", "bfloat16", 2, False
-    F16 = "f16", "float16", 2, False
-    S32 = "s32", "int32", 4, True
-    S8 = "s8", "int8", 1, True
-    U8 = "u8", "uint8", 1, True
+    # Our name, NumPy's name, the bits, and an integer's limits.
+    F32 = "f32", "float32", 32
+    BF16 = "bf16", "bfloat16", 16
+    F16 = "f16", "float16", 16
+    S32 = "s32", "int32", 32, (-(2**31), 2**31 - 1)
+    S8 = "s8", "int8", 8, (-128, 127)
+    U8 = "u8", "uint8", 8, (0, 255)
+    S64 = "s64", "int64", 64, (-(2**63), 2**63 - 1)
+    BOOL = "bool", "bool", 8, (0, 1)
 
     def __new__(cls, name: str, *_: object) -> Self:
         member = str.__new__(cls, name)
@@ -34,9 +41,10 @@ class DataType(StrEnum):
         return member
 
     def __init__(
-        self, name: str, numpy_name: str = "", size: int = 0, is_integer: bool = False
+        self, name: str, numpy_name: str = "", bits: int = 0, limits: tuple[int, int] = (0, 0)
     ) -> None:
-        self.size, self.is_integer, self.numpy_name = size, is_integer, numpy_name
+        self.bits, self.size, self.numpy_name = bits, bits // 8, numpy_name
+        self.limits, self.is_integer = limits, limits != (0, 0)
         self.code = getattr(lib, f"TYPE_{name.upper()}")
 
     @cached_property
@@ -57,9 +65,15 @@ class DataType(StrEnum):
         return data_type("dtype", value)
 
 
-F32, BF16, F16, S32, S8, U8 = DataType
+F32, BF16, F16, S32, S8, U8, S64, BOOL = DataType
 FLOAT_TYPES = (F32, BF16, F16)
 INT8_TYPES = (S8, U8)
+# The integers that f32 would round.
+WIDE_INTEGERS = (S32, S64)
+# What an argument may be, unless its problem says otherwise.
+USUAL_TYPES = (*FLOAT_TYPES, S32, *INT8_TYPES)
+# Those whose elements are whole bytes, which copies and the epilogue take.
+ELEMENT_TYPES = (*USUAL_TYPES, S64, BOOL)
 DataTypeLike = DataType | str | DTypeLike
 
 _BY_NAME = {dtype.value: dtype for dtype in DataType}
@@ -77,3 +91,9 @@ def data_type(name: str, value: Any) -> DataType:
         rule = f"it must be one of {', '.join(DataType)}, in native byte order"
         raise invalid(name, value, rule)
     return found
+
+
+def narrowest_integer(lowest: int, highest: int) -> DataType | None:
+    """The smallest integer type other than bool that holds this range, if any does."""
+    fitting = (t for t in (U8, S8, S32, S64) if t.limits[0] <= lowest and highest <= t.limits[1])
+    return next(fitting, None)

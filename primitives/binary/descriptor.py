@@ -2,13 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 
 from primdnn.engine import parse
 from primdnn.engine.describe.attr import BINARY_ALGORITHMS, Attr
 from primdnn.engine.describe.descriptor import Descriptor, parse_tensor
-from primdnn.engine.describe.problem import Problem, check_dims, output_desc
-from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
+from primdnn.engine.describe.problem import (
+    Problem,
+    broadcast_dims,
+    check_dims,
+    check_wrap,
+    of_any_type,
+    output_desc,
+)
+from primdnn.engine.errors import invalid
 from primdnn.engine.tensor.layout import Dims
 from primdnn.engine.tensor.memory_desc import MemoryDesc
 
@@ -23,9 +29,11 @@ class BinaryProblem(Problem):
         srcs: Sequence[MemoryDesc],
         dst: MemoryDesc | None,
         dims: Dims,
+        wraps: bool = False,
     ) -> None:
         inputs = {f"src{index}": src for index, src in enumerate(srcs)}
-        self.algorithm, self.sources = algorithm, list(inputs)
+        self.algorithm, self.sources, self.wraps = algorithm, list(inputs), wraps
+        check_wrap(wraps, attr)
         super().__init__(
             attr,
             inputs,
@@ -33,35 +41,37 @@ class BinaryProblem(Problem):
             post_ops=True,
             quantized=(*inputs, "dst"),
             in_place=[("dst", name) for name in inputs],
+            types=of_any_type(*inputs, "dst"),
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class BinaryDesc(Descriptor):
-    """Combines two tensors, which broadcast as in NumPy. A comparison gives 1 or 0."""
+    """Combines two tensors, which broadcast as in NumPy. A comparison gives 1 or 0.
+
+    Where every type is an integer, a result that does not fit saturates. With `wrap`, it keeps
+    its low bits, as in NumPy.
+    """
 
     kind = "binary"
     parsers = {
         "algorithm": parse.one_of(BINARY_ALGORITHMS),
         "src0": parse_tensor,
         "src1": parse_tensor,
+        "wrap": parse.flag,
     }
 
     algorithm: str
     src0: MemoryDesc
     src1: MemoryDesc
+    wrap: bool = False
 
     def problem(self, attr: Attr, hint: Problem | None) -> Problem:
         """Checks the problem as a whole."""
-        first, second = self.src0.dims, self.src1.dims
-        pairs = list(zip_longest(first[::-1], second[::-1], fillvalue=1))[::-1]
-        if any(a != b and 1 not in (a, b) for a, b in pairs):
-            raise InvalidArgumentsError(
-                f"src0 has dims {shown(first)} and src1 has {shown(second)}, "
-                "but they must broadcast together"
-            )
-        dims = tuple([b if a == 1 else a for a, b in pairs])
-        return BinaryProblem(attr, self.algorithm, (self.src0, self.src1), self.dst, dims)
+        dims = broadcast_dims({"src0": self.src0, "src1": self.src1})
+        return BinaryProblem(
+            attr, self.algorithm, (self.src0, self.src1), self.dst, dims, self.wrap
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,59 +1,25 @@
 """The implementations of binary and sum."""
 
-from collections.abc import Sequence
-from math import prod
-
 from primdnn.cdefs import lib
 from primdnn.engine.dispatch.adapter import operand_layout
 from primdnn.engine.dispatch.implementation import Config, Implementation, Reference
 from primdnn.engine.jobs.epilogue import Epilogue, broadcast, quantization_of
-from primdnn.engine.jobs.program import Program, Tensor
-from primdnn.engine.tensor.data_type import F32, S32
-from primdnn.engine.tensor.layout import merge_axes
-from primdnn.engine.tensor.memory_desc import axis_order, dense
+from primdnn.engine.jobs.program import Program
+from primdnn.engine.jobs.short_rows import merged, with_long_rows
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.memory_desc import axis_order
 from primdnn.primitives.binary.descriptor import BinaryProblem
-from primdnn.primitives.common.dense import has_arithmetic, leading_order, streaming_grid
+from primdnn.primitives.common.dense import has_arithmetic, leading_order, with_contiguous_rows
+from primdnn.primitives.common.exact import Chain, Step, add_exact, exact_chain
+from primdnn.primitives.common.walk import walk_of
+
+_PAIR_ALGORITHMS = ("add", "sub", "mul", "div", "max", "min")
+_SLOW_ALGORITHMS = ("pow", "mod", "fmod", "div_floor")
 
 
-def _needs_exact(problem: BinaryProblem) -> bool:
-    """Whether f32 could spoil an integer result."""
-    types = [desc.dtype for desc in problem.args.values()]
-    return S32 in types and all(t.is_integer for t in types) and not has_arithmetic(problem)
-
-
-def _add_binary(program: Program, kernel: str, problem: BinaryProblem, cycles: float) -> None:
-    """Adds a job that takes `struct binary_params`; or several, for a very long list of sources."""
-    dst = program.tensors["dst"]
-    sources = [broadcast(program.tensors[name], dst.dims) for name in problem.sources]
-    order = axis_order(dst.desc)
-
-    def add(result: Tensor, operands: Sequence[Tensor]) -> None:
-        tensors = [result, *operands]
-        dims, strides = merge_axes(
-            [dst.dims[axis] for axis in order],
-            [[steps[axis] for axis in order] for steps in (t.strides for t in tensors)],
-        )
-        grid = streaming_grid(prod(dims[:-1]), dims[-1])
-        row_dims = dims[:-1] or (1,)
-        params = {
-            "algorithm": getattr(lib, f"BINARY_{problem.algorithm.upper()}"),
-            "grid": grid,
-            "row_rank": len(row_dims),
-            "row_dims": row_dims,
-            "count": len(tensors),
-            "operands": [
-                (t.at, t.dtype.code, steps[-1], steps[:-1])
-                for t, steps in zip(tensors, strides, strict=True)
-            ],
-        }
-        program.add_job(kernel, params, items=grid.items, cycles=dst.desc.size * cycles)
-
-    if len(sources) > lib.MAX_EXACT_SOURCES:
-        partial = program.book_tensor("partial sum", dense(dst.dims, S32, order))
-        while len(sources) > lib.MAX_EXACT_SOURCES:
-            add(partial, sources[: lib.MAX_EXACT_SOURCES])
-            sources[: lib.MAX_EXACT_SOURCES] = [partial]
-    add(dst, sources)
+def _chain(problem: BinaryProblem) -> Chain | None:
+    steps = [Step(problem.algorithm, name) for name in problem.sources]
+    return exact_chain(problem, steps, wraps=problem.wraps)
 
 
 def _epilogue(problem: BinaryProblem, program: Program) -> Epilogue:
@@ -68,7 +34,7 @@ def _epilogue(problem: BinaryProblem, program: Program) -> Epilogue:
 
 
 class VectorBinary(Implementation[BinaryProblem, Config]):
-    """Arithmetic on two f32 tensors goes straight through, and the rest takes the epilogue."""
+    """Integers are exact, two f32 tensors go straight through, and the rest takes the epilogue."""
 
     name = "vector"
 
@@ -76,34 +42,42 @@ class VectorBinary(Implementation[BinaryProblem, Config]):
         args = self.problem.args
         full_size = [args[n] for n in self.problem.sources if args[n].dims == args["dst"].dims]
         dst = self.plain("dst", leading_order([*full_size, args["dst"]]))
+        dst = with_contiguous_rows(dst, axis_order(dst))
         return Config(
             {"dst": dst} | {n: operand_layout(args[n], dst) for n in self.problem.sources}
         )
 
     def plan(self, config: Config, program: Program) -> None:
-        if _needs_exact(self.problem):
-            _add_binary(program, "binary_exact", self.problem, 4 * len(self.problem.sources))
-        elif self._is_direct(program):
-            _add_binary(program, "binary_pair", self.problem, 4 / self.isa.vlen)
-        else:
-            _epilogue(self.problem, program).add_map(program, program.tensors["src0"])
-
-    def _is_direct(self, program: Program) -> bool:
-        problem, dst = self.problem, program.tensors["dst"]
-        if problem.algorithm not in ("add", "sub", "mul", "div") or has_arithmetic(problem):
-            return False
-        inner = [dst.strides[axis] for axis in axis_order(dst.desc) if dst.dims[axis] > 1][-1:]
+        problem = self.problem
         all_f32 = all(tensor.dtype is F32 for tensor in program.tensors.values())
-        return len(problem.sources) == 2 and all_f32 and inner == [1]
+        is_pair = len(problem.sources) == 2 and problem.algorithm in _PAIR_ALGORITHMS
+        if all_f32 and is_pair and not has_arithmetic(problem):
+            self._add_pair(program)
+        elif chain := _chain(problem):
+            add_exact(program, chain)
+        else:
+            per_vector = 40 if problem.algorithm in _SLOW_ALGORITHMS else 4
+            _epilogue(problem, program).add_map(program, program.tensors["src0"], per_vector)
+
+    def _add_pair(self, program: Program) -> None:
+        dst = program.tensors["dst"]
+        sources = [broadcast(program.tensors[name], dst.dims) for name in self.problem.sources]
+        algorithm = getattr(lib, f"BINARY_{self.problem.algorithm.upper()}")
+        for tensors in with_long_rows(program, merged([dst, *sources])):
+            walk = walk_of(tensors)
+            program.add_job(
+                "binary_pair",
+                {"algorithm": algorithm, "walk": walk},
+                items=walk.grid.items,
+                cycles=tensors[0].desc.size * 4 / self.isa.vlen,
+            )
 
 
 class ReferenceBinary(Reference[BinaryProblem]):
     """One element at a time."""
 
     def plan(self, config: Config, program: Program) -> None:
-        if _needs_exact(self.problem):
-            _add_binary(
-                program, "reference_binary_exact", self.problem, 50 * len(self.problem.sources)
-            )
+        if chain := _chain(self.problem):
+            add_exact(program, chain, is_reference=True)
         else:
             _epilogue(self.problem, program).add_reference_map(program, program.tensors["src0"])

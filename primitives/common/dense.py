@@ -35,10 +35,19 @@ def even_piece(length: int, most: int) -> int:
     return round_up(ceil_div(length, ceil_div(length, most)), 16) if length > most else length or 1
 
 
-def streaming_grid(rows: int, cols: int) -> Grid:
-    """Patches that are each one run of a row-major matrix."""
-    patch_cols = even_piece(cols, ITEM_FLOATS)
-    return Grid(rows, cols, max(1, ITEM_FLOATS // patch_cols), patch_cols)
+def streaming_grid(rows: int, cols: int, size: int = F32.size) -> Grid:
+    """Patches that are each one run of a row-major matrix, whose elements have this `size`."""
+    elements = ITEM_FLOATS * F32.size // size
+    patch_cols = even_piece(cols, elements)
+    return Grid(rows, cols, max(1, elements // patch_cols), patch_cols)
+
+
+def with_contiguous_rows(given: MemoryDesc, order: Sequence[int]) -> MemoryDesc:
+    """The layout itself if it is contiguous along the innermost axis of `order`; or a dense one."""
+    inner = [axis for axis in order if given.dims[axis] > 1][-1:]
+    if given.strides is not None and (not inner or given.strides[inner[0]] == 1):
+        return given
+    return dense(given.dims, given.dtype, order)
 
 
 def has_arithmetic(problem: Problem) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from primdnn.engine import parse
 from primdnn.engine.describe.attr import Attr
 from primdnn.engine.describe.descriptor import Descriptor, parse_tensor
-from primdnn.engine.describe.problem import Problem, output_desc
+from primdnn.engine.describe.problem import Problem, of_any_type, output_desc
 from primdnn.engine.errors import InvalidArgumentsError, invalid
 from primdnn.engine.tensor.memory_desc import MemoryDesc
 
@@ -45,4 +45,10 @@ class ConcatProblem(Problem):
         inputs = {f"src{index}": src for index, src in enumerate(desc.srcs)}
         self.sources = list(inputs)
         dst = output_desc("dst", desc.dst, dims, desc.srcs[0].dtype)
-        super().__init__(attr, inputs, {"dst": dst}, quantized=(*inputs, "dst"))
+        super().__init__(
+            attr,
+            inputs,
+            {"dst": dst},
+            quantized=(*inputs, "dst"),
+            types=of_any_type(*inputs, "dst"),
+        )

@@ -7,7 +7,13 @@ from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.layout import ceil_div
 from primdnn.engine.tensor.memory_desc import dense
-from primdnn.primitives.common.dense import ITEM_FLOATS, DenseImplementation, has_arithmetic
+from primdnn.primitives.common.dense import (
+    ITEM_FLOATS,
+    DenseImplementation,
+    has_arithmetic,
+    with_contiguous_rows,
+)
+from primdnn.primitives.common.exact import Chain, Step, add_exact, eltwise_steps, exact_chain
 from primdnn.primitives.eltwise.descriptor import EltwiseProblem
 
 
@@ -18,8 +24,15 @@ def _epilogue(problem: EltwiseProblem, program: Program) -> Epilogue:
     return epilogue.finish(problem, program)
 
 
+def _chain(problem: EltwiseProblem) -> Chain | None:
+    if not problem.args[problem.data].dtype.is_integer:
+        return None
+    steps = eltwise_steps(problem.algorithm, problem.op.alpha, problem.op.beta)
+    return exact_chain(problem, [Step("add", "src"), *steps], wraps=problem.wraps)
+
+
 class VectorEltwise(DenseImplementation[EltwiseProblem]):
-    """Dense f32 goes straight through. Other types, strides and attributes take the epilogue."""
+    """Dense f32 goes straight through, integers are exact, and the rest takes the epilogue."""
 
     name = "vector"
 
@@ -27,15 +40,15 @@ class VectorEltwise(DenseImplementation[EltwiseProblem]):
         if not self.problem.is_forward:
             return super().accept()
         order = self.order()
-        layouts = {name: self.plain(name, order) for name in ("src", "dst")}
-        inner = [axis for axis in order if layouts["src"].dims[axis] > 1][-1:]
-        for name, desc in layouts.items():
-            if desc.strides and inner and desc.strides[inner[0]] != 1:
-                layouts[name] = self.dense(name, order)
-        return Config(layouts)
+        return Config(
+            {n: with_contiguous_rows(self.problem.args[n], order) for n in ("src", "dst")}
+        )
 
     def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
+        if chain := _chain(problem):
+            add_exact(program, chain)
+            return
         data, result = program.tensors[problem.data], program.tensors[problem.result]
         count = data.desc.size
         per_vector = 12 if problem.op.algorithm >= lib.ELTWISE_EXP else 3
@@ -59,6 +72,9 @@ class ReferenceEltwise(Reference[EltwiseProblem]):
     def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         data = program.tensors[problem.data]
+        if chain := _chain(problem):
+            add_exact(program, chain, is_reference=True)
+            return
         if problem.is_forward:
             _epilogue(problem, program).add_reference_map(program, data)
             return

@@ -4,70 +4,99 @@ from primdnn.cdefs import lib
 from primdnn.engine.describe.eltwise import resolve_eltwise
 from primdnn.engine.dispatch.implementation import Config, Reference
 from primdnn.engine.jobs.epilogue import Epilogue
-from primdnn.engine.jobs.program import Program
-from primdnn.engine.tensor.data_type import F32, INT8_TYPES
-from primdnn.engine.tensor.memory_desc import dense
-from primdnn.primitives.common.dense import DenseImplementation, permuted
+from primdnn.engine.jobs.program import Program, Tensor
+from primdnn.engine.tensor.data_type import BOOL, F32
+from primdnn.engine.tensor.layout import ceil_div, merge_axes
+from primdnn.engine.tensor.memory_desc import dense, strided
+from primdnn.primitives.common.dense import ITEM_FLOATS, DenseImplementation, permuted
 from primdnn.primitives.reduction.descriptor import ReductionProblem
 from primdnn.primitives.reduction.passes import Reduction, add_reduction
 
 
-def _epilogue(problem: ReductionProblem, program: Program) -> Epilogue:
-    epilogue = Epilogue(program.tensors["dst"])
-    for step in problem.last_steps:
-        epilogue.eltwise(resolve_eltwise(*step))
-    return epilogue.finish(problem, program)
+def _stays_integer(problem: ReductionProblem) -> bool:
+    """Whether integer arithmetic gives the result. The maximum of nothing is an infinity."""
+    rule, dst = problem.rule, problem.args["dst"].dtype
+    if not problem.args["src"].dtype.is_integer or rule.power or not problem.length:
+        return False
+    is_stored = dst.is_integer and not problem.attr.post_ops
+    if rule.op == lib.REDUCE_MUL:
+        return is_stored
+    return dst is not BOOL or rule.divisor == 1
 
 
 class VectorReduction(DenseImplementation[ReductionProblem]):
-    """Reduces along rows or down columns. Integers that f32 could round go through doubles."""
+    """Reduces along rows or down columns, in f32 or in integers.
+
+    A float result that left the range of f32 on the way is made again in double precision. So is
+    every norm of integers.
+    """
 
     name = "vector"
 
-    def _needs_exact(self) -> bool:
-        problem, dtype = self.problem, self.problem.args["src"].dtype
-        if dtype not in INT8_TYPES or problem.power or problem.op == lib.REDUCE_MUL:
-            return dtype.is_integer
-        return problem.op == lib.REDUCE_SUM and problem.length >= 1 << 15
-
     def accept(self) -> Config:
-        order = self.order()
-        src = self.dense("src", order, None if self._needs_exact() else F32)
+        order, is_integer = self.order(), self.problem.args["src"].dtype.is_integer
+        src = self.dense("src", order, None if is_integer else F32)
         return Config({"src": src, "dst": self.dense("dst", order)})
 
     def plan(self, config: Config, program: Program) -> None:
-        problem, order, exact = self.problem, self.order(), self._needs_exact()
-        src, dst, power = program.tensors["src"], program.tensors["dst"], problem.power
-        if power not in (0, 1, 2) and not exact and problem.length:
-            powers = program.book_tensor("powers", src.desc)
-            raising = Epilogue(powers)
-            raising.eltwise(resolve_eltwise("abs", None, None))
-            raising.eltwise(resolve_eltwise("pow", 1, power))
-            raising.add_map(program, src, 30)
-            src, power = powers, 0
-        raw = dst
-        if problem.last_steps or problem.attr.post_ops or not (exact or dst.dtype is F32):
-            raw = program.book_tensor("raw result", dense(dst.dims, F32, order))
-        types = (src.dtype, raw.dtype) if exact else None
-        how = Reduction(problem.op, power, problem.divisor, types)
-        add_reduction(
-            program, how, src.at, raw.at, [(src.dims[a], a in problem.axes) for a in order]
-        )
+        problem, src, dst = self.problem, program.tensors["src"], program.tensors["dst"]
+        rule, raw = problem.rule, dst
+        if problem.attr.post_ops or not (src.dtype.is_integer or dst.dtype is F32):
+            raw = program.book_tensor("raw result", dense(dst.dims, F32, self.order()))
+        axes = [(src.dims[axis], axis in problem.axes) for axis in self.order()]
+        if _stays_integer(problem):
+            how = Reduction(rule.op, 0, rule.divisor, (src.dtype, raw.dtype), problem.wraps)
+            add_reduction(program, how, src.at, raw.at, axes)
+        elif src.dtype.is_integer:
+            self._add_finish(program, raw, is_only_pass=True)
+        else:
+            power = rule.power if rule.power in (1, 2) else 0
+            terms = src if power == rule.power else self._powers(program)
+            add_reduction(program, Reduction(rule.op, power, rule.divisor), terms.at, raw.at, axes)
+            if rule.op in (lib.REDUCE_SUM, lib.REDUCE_MUL):
+                self._add_finish(program, raw, is_only_pass=False)
         if raw is not dst:
-            _epilogue(problem, program).add_map(program, raw)
+            Epilogue(dst).finish(problem, program).add_map(program, raw)
+
+    def _powers(self, program: Program) -> Tensor:
+        src = program.tensors["src"]
+        powers = program.book_tensor("powers", src.desc)
+        raising = Epilogue(powers)
+        raising.eltwise(resolve_eltwise("abs", None, None))
+        raising.eltwise(resolve_eltwise("pow", 1, self.problem.rule.power))
+        if self.problem.length:
+            raising.add_map(program, src, 30)
+        return powers
+
+    def _add_finish(self, program: Program, results: Tensor, *, is_only_pass: bool) -> None:
+        problem, src, count = self.problem, program.tensors["src"], results.desc.size
+        views = {}
+        for name, is_reduced in (("kept", False), ("reduced", True)):
+            axes = [axis for axis in self.order() if (axis in problem.axes) == is_reduced]
+            dims, (strides,) = merge_axes(src.dims, [src.strides], axes)
+            views[name] = Tensor(src.at, strided(dims, src.dtype, strides)).struct()
+        block = max(64, ITEM_FLOATS // max(1, problem.length))
+        program.add_job(
+            "finish_reduction",
+            {"rule": problem.rule, "results": results.at, **views}
+            | {"exact_type": results.dtype.code if is_only_pass else lib.TYPE_NONE}
+            | {"count": count, "block": block, "length": problem.length},
+            items=ceil_div(count, block),
+            cycles=src.desc.size * 2 if is_only_pass else count / 2,
+        )
 
 
 class ReferenceReduction(Reference[ReductionProblem]):
     """One result at a time."""
 
     def plan(self, config: Config, program: Program) -> None:
-        problem, src = self.problem, program.tensors["src"]
+        problem, src, dst = self.problem, program.tensors["src"], program.tensors["dst"]
         order = sorted(range(len(src.dims)), key=lambda axis: axis in problem.axes)
         program.add_job(
             "reference_reduction",
-            {"op": problem.op, "power": problem.power, "divisor": problem.divisor}
+            {"rule": problem.rule, "is_exact": _stays_integer(problem), "wraps": problem.wraps}
             | {"src": permuted(src, order).struct(), "length": problem.length}
-            | {"epilogue": _epilogue(problem, program).reference_struct(program)},
-            items=program.tensors["dst"].desc.size,
+            | {"epilogue": Epilogue(dst).finish(problem, program).reference_struct(program)},
+            items=dst.desc.size,
             cycles=src.desc.size * 50,
         )

@@ -20,13 +20,14 @@ class Reduction(NamedTuple):
     """Reduces `abs(x) ** power`, or x if that is 0, and then divides.
 
     Floats take a `power` of 0, 1 or 2. `exact_types` are those of the source and the result, for
-    work in double precision; otherwise both are f32.
+    work in integers, which take no power; otherwise both are f32.
     """
 
     op: int = lib.REDUCE_SUM
     power: float = 0
     divisor: int = 1
     exact_types: tuple[DataType, DataType] | None = None
+    wraps: bool = False
 
 
 def add_reduction(
@@ -52,19 +53,19 @@ def add_reduction(
             left.pop()
         width = even_piece(inner, lib.REDUCE_COLUMNS)
         grid = Grid(outer * chunks, inner, max(1, 2 * ITEM_FLOATS // (chunk * width)), width)
-        size = 8 if how.exact_types else 4
+        size = 16 if how.exact_types else 4
         result = program.book("partial results", prod(sizes) * size) if left else dst
         program.add_job(
-            "reduce_exact"
+            "reduce_integers"
             if how.exact_types
             else "reduce_rows"
             if inner == 1
             else "reduce_columns",
             {"op": how.op, "power": power, "divisor": 1 if left else how.divisor}
-            | {"src": src, "dst": result, "src_type": src_type}
+            | {"src": src, "dst": result, "src_type": src_type, "wraps": how.wraps}
             | {"dst_type": lib.TYPE_NONE if left else dst_type}
             | {"grid": grid, "length": length, "chunk": chunk, "chunks": chunks},
             items=grid.items,
-            cycles=outer * length * inner * (3 if how.exact_types else 2 / program.isa.vlen),
+            cycles=outer * length * inner * 2 / program.isa.vlen,
         )
         src, src_type, power = result, lib.TYPE_NONE, 0

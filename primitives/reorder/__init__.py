@@ -1,8 +1,10 @@
-"""Reorder, transpose and reshape: copies that move elements, and may convert them."""
+"""Reorder, cast, transpose and reshape: copies that move elements, and may convert them."""
 
-from primdnn.primitives.reorder.descriptor import ReorderDesc, ReshapeDesc, TransposeDesc
+from primdnn.primitives.reorder.descriptor import CastDesc, ReorderDesc, ReshapeDesc, TransposeDesc
 from primdnn.primitives.reorder.implementations import (
+    Cast,
     Copy,
+    ReferenceCast,
     ReferenceReorder,
     ReferenceReshape,
     ReferenceTranspose,
@@ -11,7 +13,8 @@ from primdnn.primitives.reorder.implementations import (
 )
 
 ReorderDesc.implementations = (Copy, ReferenceReorder)
+CastDesc.implementations = (Cast, ReferenceCast)
 TransposeDesc.implementations = (Transpose, ReferenceTranspose)
 ReshapeDesc.implementations = (Reshape, ReferenceReshape)
 
-__all__ = ["ReorderDesc", "ReshapeDesc", "TransposeDesc"]
+__all__ = ["CastDesc", "ReorderDesc", "ReshapeDesc", "TransposeDesc"]

@@ -1,4 +1,4 @@
-"""`ReorderDesc`, `TransposeDesc` and `ReshapeDesc`, and their problems."""
+"""`ReorderDesc`, `CastDesc`, `TransposeDesc` and `ReshapeDesc`, and their problems."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from primdnn.engine import parse
 from primdnn.engine.describe.attr import Attr
 from primdnn.engine.describe.descriptor import Descriptor, parse_tensor
-from primdnn.engine.describe.problem import Problem, output_desc
+from primdnn.engine.describe.problem import Problem, of_any_type, output_desc
 from primdnn.engine.errors import invalid
 from primdnn.engine.tensor.memory_desc import MemoryDesc, infer_dims
+
+_TYPES = of_any_type("src", "dst")
 
 
 def _check_readable(src: MemoryDesc) -> None:
@@ -30,8 +32,29 @@ class ReorderDesc(Descriptor):
         _check_readable(self.src)
         dst = output_desc("dst", self.dst, self.src.dims, self.src.dtype)
         return Problem(
-            attr, {"src": self.src}, {"dst": dst}, post_ops=True, quantized=("src", "dst")
+            attr,
+            {"src": self.src},
+            {"dst": dst},
+            post_ops=True,
+            quantized=("src", "dst"),
+            types=_TYPES,
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CastDesc(Descriptor):
+    """A copy into the type of `dst`, as NumPy's `astype`: floats truncate, and integers wrap."""
+
+    kind = "cast"
+    parsers = {"src": parse_tensor}
+
+    src: MemoryDesc
+
+    def problem(self, attr: Attr, hint: Problem | None) -> Problem:
+        """Checks the problem as a whole."""
+        _check_readable(self.src)
+        dst = output_desc("dst", self.dst, self.src.dims, self.src.dtype)
+        return Problem(attr, {"src": self.src}, {"dst": dst}, types=_TYPES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +80,7 @@ class TransposeProblem(Problem):
         _check_readable(src)
         self.axes = tuple(reversed(range(len(src.dims))) if desc.axes is None else desc.axes)
         dst = output_desc("dst", desc.dst, src.permute(self.axes).dims, src.dtype)
-        super().__init__(attr, {"src": src}, {"dst": dst})
+        super().__init__(attr, {"src": src}, {"dst": dst}, types=_TYPES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +103,8 @@ class ReshapeDesc(Descriptor):
         dst = output_desc(
             "dst", self.dst, infer_dims("shape", shape, self.src.dims), self.src.dtype
         )
-        problem = Problem(attr, {"src": self.src}, {"dst": dst}, in_place=[("dst", "src")])
+        problem = Problem(
+            attr, {"src": self.src}, {"dst": dst}, in_place=[("dst", "src")], types=_TYPES
+        )
         problem.reshapes = True
         return problem

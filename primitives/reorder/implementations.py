@@ -1,10 +1,10 @@
-"""The implementations of reorder, transpose and reshape."""
+"""The implementations of reorder, cast, transpose and reshape."""
 
 from collections.abc import Callable
 
 from primdnn.engine.describe.problem import Problem
 from primdnn.engine.dispatch.implementation import Config, Implementation, Layouts, P, Reference
-from primdnn.engine.jobs.copy import add_copy
+from primdnn.engine.jobs.copy import add_copy, add_reference_copy
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.jobs.strided_copy import add_strided_copy
@@ -49,12 +49,28 @@ class ReferenceReorder(Reference[Problem]):
         _epilogue(self.problem, program).add_reference_map(program, program.tensors["src"])
 
 
+class Cast(Implementation[Problem, Config]):
+    """One copy between plain layouts."""
+
+    name = "copy"
+
+    def accept(self) -> Config:
+        order = axis_order(self.problem.args["src"])
+        return Config({name: self.plain(name, order) for name in ("src", "dst")})
+
+    def plan(self, config: Config, program: Program) -> None:
+        add_strided_copy(program, program.tensors["src"], program.tensors["dst"], is_cast=True)
+
+
+class ReferenceCast(Reference[Problem]):
+    """One element at a time."""
+
+    def plan(self, config: Config, program: Program) -> None:
+        add_reference_copy(program, program.tensors["src"], program.tensors["dst"], is_cast=True)
+
+
 def _as_given(problem: Problem) -> Layouts:
     return {name: desc for name, desc in problem.args.items() if not desc.is_any}
-
-
-def _add_reference_copy(program: Program, src: Tensor, dst: Tensor) -> None:
-    Epilogue(dst).add_reference_map(program, src)
 
 
 def _permuted(problem: TransposeProblem, program: Program) -> Tensor:
@@ -83,7 +99,7 @@ class ReferenceTranspose(_RowMajorReference[TransposeProblem]):
     """One element at a time."""
 
     def plan(self, config: Config, program: Program) -> None:
-        _add_reference_copy(program, _permuted(self.problem, program), program.tensors["dst"])
+        add_reference_copy(program, _permuted(self.problem, program), program.tensors["dst"])
 
 
 def _viewed(tensor: Tensor, dims: Dims) -> Tensor | None:
@@ -131,4 +147,4 @@ class ReferenceReshape(_RowMajorReference[Problem]):
     """One element at a time, always through scratch."""
 
     def plan(self, config: Config, program: Program) -> None:
-        _add_through_scratch(program, _add_reference_copy)
+        _add_through_scratch(program, add_reference_copy)

@@ -71,6 +71,7 @@ CASES = [
         {"output_size": 2, "spatial_scale": 0.5},
         [[[[5, 6], [9, 10]]]],
     ),
+    (F.cast, (X * 9,), {"dtype": "s8"}, np.trunc(X * 9)),
     (F.roi_align, (RAMP, [[0, 1, 1, 3, 3]]), {"output_size": 1}, [[[[7.5]]]]),
     (
         F.roi_align,

@@ -42,6 +42,9 @@ BOUNDS = {
     "log": ulps(2),
     "tanh": ulps(7),
     "elu": ulps(3),
+    "erf": ulps(8),
+    **dict.fromkeys(("expm1", "log1p", "sin", "cos"), ulps(3)),
+    "rsqrt": ulps(2),
     # These three show the bounds of normal_tail, exp_quick and log1p, with a rounding or two more.
     "gelu_erf": lambda x, y: np.minimum(3e-7 * np.abs(x), 0.03 * np.abs(y)) + 1e-36,
     "logistic": lambda x, y: (4 + np.abs(x).clip(max=100)) * 1e-7 * y + 1e-38,
@@ -66,7 +69,7 @@ def runner(isa, algorithm, impl=None):
 def test_error_bound(algorithm):
     runners = {isa: runner(isa, algorithm) for isa in dnn.Engine.isas()}
     exact = partial(eltwise, algorithm)
-    if algorithm == "gelu_erf" and EXHAUSTIVE:
+    if algorithm.endswith("erf") and EXHAUSTIVE:
         # Python's erfc would take too long, so this takes the C library's, through the reference.
         exact = runner("generic", algorithm, "ref")
     for x in floats():

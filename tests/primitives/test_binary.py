@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import primdnn as dnn
-from tests.harness import check, md
+from tests.harness import check, md, run_all
 
 OPERATIONS = {
     "add": np.add,
@@ -34,6 +34,51 @@ def test_every_pair_of_special_values(engine, algorithm):
     x = np.float32([np.nan, np.inf, -np.inf, 0, 1, -2.5, 3, 7, 1e-3])
     check_binary(engine, algorithm, x[:, None], x)
     check_binary(engine, algorithm, x, x[:, None])
+
+
+FLOAT_OPERATIONS = {
+    "pow": np.float_power,
+    "mod": np.mod,
+    "fmod": np.fmod,
+    "div_trunc": lambda x, y: np.trunc(np.float32(x / y)),
+    "div_floor": np.floor_divide,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "xor": np.logical_xor,
+}
+
+
+@pytest.mark.parametrize("algorithm", FLOAT_OPERATIONS)
+def test_powers_remainders_and_logic(engine, rng, algorithm):
+    special = [
+        np.nan,
+        np.inf,
+        -np.inf,
+        0,
+        -0.0,
+        1,
+        -1,
+        2,
+        -3,
+        0.1,
+        -2.5,
+        1e30,
+        -1e-30,
+        1e-40,
+        1.001,
+    ]
+    y = np.float32([*special, *rng.normal(0, 9, 60)])
+    x = np.repeat(y[:, None], len(y), 1)
+    with np.errstate(all="ignore"):
+        expected = np.float32(FLOAT_OPERATIONS[algorithm](np.float64(x), np.float64(y)))
+    alone = dnn.BinaryDesc(algorithm=algorithm, src0=md(x), src1=md(y))
+    fused = dnn.Attr(post_ops=[dnn.PostOp.binary(algorithm, md(y))])
+    for results in (
+        run_all(engine, alone, src0=x, src1=y),
+        run_all(engine, dnn.ReorderDesc(src=md(x)), fused, src=x, post_op_0=y),
+    ):
+        for name, outputs in results.items():
+            np.testing.assert_allclose(outputs["dst"], expected, 1.2e-7, 2e-45, err_msg=name)
 
 
 @pytest.mark.parametrize("algorithm", OPERATIONS)

@@ -12,7 +12,7 @@ CASES = [
     *((name, 0.25, None) for name in ("relu", "elu", "swish", "soft_relu")),
     ("soft_relu", -1, None),
     *((name, 0.25, 0.75) for name in ("clip", "clip_v2", "linear", "hardswish", "hardsigmoid")),
-    *(("pow", 1.5, beta) for beta in (0, 1, 2, 3, -1, -2, 0.5, -0.5, 1.75, 9, 10)),
+    *(("pow", 1.5, beta) for beta in (0, 1, 2, 3, -1, -2, 0.5, -0.5, 2.5, -1.5, 1.75, 9, 10)),
 ]
 SPECIAL = [np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 2.5, -3.5, 100, -100, 1e30, -1e30, 1e-30]
 every_case = pytest.mark.parametrize(("algorithm", "alpha", "beta"), CASES)
@@ -27,14 +27,13 @@ def test_forward(engine, rng, algorithm, alpha, beta):
     fused = dnn.Attr(post_ops=[dnn.PostOp.eltwise(algorithm, alpha, beta)])
     for desc, attr in ((alone, None), (dnn.ReorderDesc(src=md(x)), fused)):
         for name, outputs in run_all(engine, desc, attr, src=x).items():
-            rtol = 2e-5 if algorithm == "pow" else 2e-6
-            np.testing.assert_allclose(outputs["dst"], expected, rtol, 6e-7, err_msg=name)
+            np.testing.assert_allclose(outputs["dst"], expected, 2e-6, 6e-7, err_msg=name)
 
 
 @every_case
 def test_backward(engine, rng, algorithm, alpha, beta):
     x, diff = np.float32(rng.normal(0, 3, (2, 3, 5, 7))), np.float32(rng.normal(size=(2, 3, 5, 7)))
-    if algorithm in ("log", "sqrt", "pow"):
+    if algorithm in ("log", "sqrt", "pow", "rsqrt", "reciprocal", "log1p"):
         x = np.abs(x) + 0.5
     expected = {"diff_src": diff * slope(algorithm, x, alpha, beta)}
     fields = {"algorithm": algorithm, "alpha": alpha, "beta": beta, "src": md(x, "nhwc")}

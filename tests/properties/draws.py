@@ -4,6 +4,7 @@ import primdnn as dnn
 
 FLOATS = ("f32", "f32", "f32", "bf16", "f16")
 TYPES = (*FLOATS, "s8", "u8", "s32")
+ALL_TYPES = (*TYPES, "s64", "bool")
 # Around each vector width and tile edge.
 EDGES = (1, 1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 24, 31, 32, 33, 49, 63, 64, 65)
 LONG = (97, 127, 128, 129, 255, 257, 513, 1025, 2049, 4099)
@@ -112,7 +113,7 @@ class Draws:
                 post_ops.append(dnn.PostOp.sum(self.pick(1, 1, -0.5), self.pick(0, 0, 3)))
             else:
                 shape = self.broadcastable([max(n, 0) for n in dims])
-                operand = self.tensor(shape, self.pick(*FLOATS, "s8"), repeats=True)
+                operand = self.tensor(shape, self.pick(*FLOATS, "s8", "s64", "bool"), repeats=True)
                 algorithm = self.pick("add", "add", "sub", "mul", "max", "min")
                 post_ops.append(dnn.PostOp.binary(algorithm, operand))
         share = self.pick(0, 0.6)

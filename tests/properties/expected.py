@@ -64,6 +64,8 @@ class Expected:
                     value, error = self._finish(value, error, dtype)
                 low, high = (np.float64(stored(value + e, dtype)) for e in (-error, error))
                 actual = np.float64(results[name])
+                if dtype == "bool":  # a value that may be zero may be false
+                    low, high = np.float64(~(np.abs(value) <= error)), np.maximum(low, high)
             wrong = ~((low <= actual) & (actual <= high) | np.isnan(low) & np.isnan(actual))
             assert not wrong.any(), (
                 f"{name} of {impl_name} is wrong at {wrong.sum()} of {wrong.size} places, first "

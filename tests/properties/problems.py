@@ -15,7 +15,7 @@ from tests.oracles.pooling import pool, pool_backward
 from tests.oracles.resampling import resample
 from tests.oracles.softmax import softmax as soften
 from tests.oracles.softmax import softmax_backward
-from tests.properties.draws import ACTIVATIONS, FLOATS, TYPES
+from tests.properties.draws import ACTIVATIONS, ALL_TYPES, FLOATS, TYPES
 
 BINARY = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "max": np.maximum, "min": np.minimum},
@@ -271,8 +271,8 @@ def _quantized_attr(d, post_ops, **tensors):
 
 def reorder(d):
     dims = _any_rank(d)
-    src = d.tensor(dims, d.pick(*TYPES), repeats=True)
-    desc = dnn.ReorderDesc(src=src, dst=d.result(dims, *[src.dtype] * 5, *TYPES))
+    src = d.tensor(dims, d.pick(*ALL_TYPES), repeats=True)
+    desc = dnn.ReorderDesc(src=src, dst=d.result(dims, *[src.dtype] * 5, *ALL_TYPES))
     return Problem(
         desc, lambda v: v["src"], _quantized_attr(d, True, src=dims, dst=dims), nan="src"
     )
@@ -280,8 +280,8 @@ def reorder(d):
 
 def transpose(d):
     dims = _any_rank(d)
-    src, axes = d.tensor(dims, d.pick(*TYPES), repeats=True), d.order(len(dims))
-    dst = d.result([dims[axis] for axis in axes], *[src.dtype] * 9, *TYPES)
+    src, axes = d.tensor(dims, d.pick(*ALL_TYPES), repeats=True), d.order(len(dims))
+    dst = d.result([dims[axis] for axis in axes], *[src.dtype] * 9, *ALL_TYPES)
     desc = dnn.TransposeDesc(src=src, dst=dst, axes=[d.number(a, a - len(dims)) for a in axes])
     return Problem(desc, lambda v: v["src"].transpose(axes), nan="src")
 
@@ -295,8 +295,8 @@ def reshape(d):
             dims.append(size * dims.pop() if dims and d.chance(0.4) else size)
         return dims
 
-    src, shape = d.tensor(grouped(), d.pick(*TYPES), repeats=True), grouped()
-    desc = dnn.ReshapeDesc(src=src, shape=shape, dst=d.result(shape, *[src.dtype] * 9, *TYPES))
+    src, shape = d.tensor(grouped(), d.pick(*ALL_TYPES), repeats=True), grouped()
+    desc = dnn.ReshapeDesc(src=src, shape=shape, dst=d.result(shape, *[src.dtype] * 9, *ALL_TYPES))
     return Problem(desc, lambda v: v["src"].reshape(shape), nan="src")
 
 
@@ -328,13 +328,15 @@ def eltwise(d):
 
 
 def binary(d):
-    dims, algorithm, dtype = _any_rank(d), d.pick(*BINARY), d.pick(*TYPES)
+    dims, algorithm, dtype = _any_rank(d), d.pick(*BINARY), d.pick(*ALL_TYPES)
     src0, src1 = (
-        d.tensor(shape, d.pick(dtype, dtype, *TYPES), repeats=True)
+        d.tensor(shape, d.pick(dtype, dtype, *ALL_TYPES), repeats=True)
         for shape in (d.pick(dims, dims, d.broadcastable(dims)), d.broadcastable(dims))
     )
     dims = _broadcast(src0.dims, src1.dims)
-    dst = _same_layout_or_not(d, src0, TYPES) if src0.dims == dims else d.result(dims, *TYPES)
+    dst = (
+        _same_layout_or_not(d, src0, ALL_TYPES) if src0.dims == dims else d.result(dims, *ALL_TYPES)
+    )
     return Problem(
         dnn.BinaryDesc(algorithm=algorithm, src0=src0, src1=src1, dst=dst),
         lambda v: np.float64(BINARY[algorithm](v["src0"], v["src1"])),
@@ -344,11 +346,13 @@ def binary(d):
 
 
 def summation(d):
-    dims, dtype = _any_rank(d), d.pick(*TYPES)
-    srcs = [d.tensor(dims, d.pick(dtype, dtype, dtype, *TYPES)) for _ in range(d.pick(1, 2, 3, 11))]
+    dims, dtype = _any_rank(d), d.pick(*ALL_TYPES)
+    srcs = [
+        d.tensor(dims, d.pick(dtype, dtype, dtype, *ALL_TYPES)) for _ in range(d.pick(1, 2, 3, 11))
+    ]
     names = [f"src{index}" for index in range(len(srcs))]
     return Problem(
-        dnn.SumDesc(srcs=srcs, dst=_same_layout_or_not(d, srcs[-1], TYPES)),
+        dnn.SumDesc(srcs=srcs, dst=_same_layout_or_not(d, srcs[-1], ALL_TYPES)),
         lambda v: sum(v[name] for name in names),
         _quantized_attr(d, True, dst=dims, **dict.fromkeys(names, dims)),
         nan="src0",
@@ -356,14 +360,14 @@ def summation(d):
 
 
 def concat(d):
-    dims, dtype = _any_rank(d, least=1), d.pick(*TYPES)
+    dims, dtype = _any_rank(d, least=1), d.pick(*ALL_TYPES)
     axis, lengths = d.random.randrange(len(dims)), d.dims(d.pick(1, 2, 2, 4), 20)
     shapes = {f"src{i}": (*dims[:axis], n, *dims[axis + 1 :]) for i, n in enumerate(lengths)}
     dims = (*dims[:axis], sum(lengths), *dims[axis + 1 :])
-    srcs = [d.tensor(s, d.pick(dtype, dtype, *TYPES), repeats=True) for s in shapes.values()]
+    srcs = [d.tensor(s, d.pick(dtype, dtype, *ALL_TYPES), repeats=True) for s in shapes.values()]
     return Problem(
         dnn.ConcatDesc(
-            srcs=srcs, axis=d.number(axis, axis - len(dims)), dst=d.result(dims, *TYPES)
+            srcs=srcs, axis=d.number(axis, axis - len(dims)), dst=d.result(dims, *ALL_TYPES)
         ),
         lambda v: np.concatenate([v[name] for name in shapes], axis),
         _quantized_attr(d, False, dst=dims, **shapes),
@@ -420,9 +424,11 @@ def norm(d):
 def reduction(d):
     dims, algorithm = _any_rank(d), d.pick("sum", "mean", "max", "min", "norm_lp_sum")
     axes = tuple(axis for axis in d.order(len(dims)) if d.chance(0.5))
-    src = d.tensor(dims, d.pick(*TYPES), repeats=True)
+    src = d.tensor(dims, d.pick(*ALL_TYPES), repeats=True)
     result = [1 if axis in axes else size for axis, size in enumerate(dims)]
-    desc = dnn.ReductionDesc(algorithm=algorithm, src=src, axes=axes, dst=d.result(result, *TYPES))
+    desc = dnn.ReductionDesc(
+        algorithm=algorithm, src=src, axes=axes, dst=d.result(result, *ALL_TYPES)
+    )
 
     def oracle(v):
         x, over = v["src"], {"axis": axes, "keepdims": True}

@@ -11,7 +11,7 @@ from hypothesis import note
 import primdnn as dnn
 from primdnn.engine.errors import shown
 from tests.guarded import guarded_memory
-from tests.properties.draws import TYPES, Draws
+from tests.properties.draws import ALL_TYPES, Draws
 from tests.properties.expected import outputs_of
 from tests.properties.problems import PROBLEMS
 
@@ -25,7 +25,7 @@ def damaged(d, value):
     """Something else of the same kind."""
     if isinstance(value, dnn.MemoryDesc):
         other = d.dims(d.pick(0, 1, len(value.dims), len(value.dims), 5, 12))
-        return d.tensor(d.pick(value.dims, other), d.pick(value.dtype, *TYPES), repeats=True)
+        return d.tensor(d.pick(value.dims, other), d.pick(value.dtype, *ALL_TYPES), repeats=True)
     if isinstance(value, dnn.PropKind):
         return d.pick(*dnn.PropKind)
     if isinstance(value, tuple):

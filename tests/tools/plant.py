@@ -67,7 +67,7 @@ FAULTS = {
         "attention",
     ),
     "a reduction reads past its row": (
-        "cdefs/kernels/rowwise/reduction.c",
+        "cdefs/kernels/rowwise/reduction.h",
         "min64(p->chunk, p->length - start)",
         "p->chunk",
         "reduction",

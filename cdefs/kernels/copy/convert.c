@@ -1,4 +1,5 @@
 #include "kernels/copy/convert.h"
+#include "kernels/copy/items.h"
 
 struct rows {
     char *const *from, *const *to;
@@ -27,20 +28,8 @@ static void copy_bytes(struct rows r)
         copy_ends(32, r);
         return;
     }
-    for (int64_t i = 0; i < r.count; i++) {
-        const char *from = r.from[i];
-        char *to = r.to[i];
-        int64_t x = 0;
-        for (; x + 2 * VBYTES <= r.n; x += 2 * VBYTES) {
-            vs32 a = vs32_load(from + x), b = vs32_load(from + x + VBYTES);
-            vs32_store(to + x, a);
-            vs32_store(to + x + VBYTES, b);
-        }
-        if (x + VBYTES < r.n)
-            vs32_store(to + x, vs32_load(from + x));
-        if (x < r.n)
-            vs32_store(to + r.n - VBYTES, vs32_load(from + r.n - VBYTES));
-    }
+    for (int64_t i = 0; i < r.count; i++)
+        copy_run(r.to[i], r.from[i], r.n);
 }
 
 /* NaN stays NaN in a float type. With no `dst_zero_point`, -0 stays -0. */
@@ -85,7 +74,7 @@ INLINE void convert_as(enum data_type src, enum data_type dst, int is_affine, st
             continue;
         }
         int64_t x = 0;
-        if (dst_size == 1)
+        if (dst == TYPE_S8 || dst == TYPE_U8)
             for (; x + VBYTES <= r.n; x += VBYTES)
                 quantize_vector(dst, is_affine, k, (const f32 *)from + x, to + x);
         for (; x < r.n; x += VLEN) {
@@ -96,9 +85,12 @@ INLINE void convert_as(enum data_type src, enum data_type dst, int is_affine, st
     }
 }
 
-/* One of the types is f32. `k` may be null. */
+/* One of the types is f32, and neither is s64. `k` may be null. */
 NOINLINE void convert(enum data_type src, enum data_type dst, const struct affine *k, struct rows r)
 {
+#define FOR_NARROW_TYPE(type, call)                                                                \
+    SWITCH_TYPE(type, FLOAT_CASES(call) BYTE_CASES(call) TYPE_CASE(TYPE_S32, call)                 \
+                          TYPE_CASE(TYPE_BOOL, call))
 #define CONVERT(src, dst)                                                                          \
     if (k)                                                                                         \
         convert_as(src, dst, 1, *k, r);                                                            \
@@ -110,13 +102,44 @@ NOINLINE void convert(enum data_type src, enum data_type dst, const struct affin
         CONVERT(type, TYPE_F32);                                                                   \
     }
     if (src == TYPE_F32) {
-        FOR_TYPE(dst, FROM_F32);
+        FOR_NARROW_TYPE(dst, FROM_F32);
     } else {
-        FOR_TYPE(src, TO_F32);
+        FOR_NARROW_TYPE(src, TO_F32);
     }
 }
 
+/* Whether convert_integers must do it. One of the types is f32. */
+INLINE int needs_integers(enum data_type src, enum data_type dst, int is_cast)
+{
+    return src == TYPE_S64 || dst == TYPE_S64 ||
+           (is_cast && type_is_integer(dst) && dst != TYPE_BOOL);
+}
+
 enum { PIECE = 512 };
+
+/* A piece of a row goes to f32, takes any arithmetic there, and goes on. */
+static void through_f32(const struct conversion *c, const struct affine *k, char *from, char *to,
+                        int64_t n)
+{
+    _Alignas(vf32) char buffer[4 * PIECE];
+    char *floats = buffer;
+    enum data_type src = c->src_type;
+    if (src == TYPE_S64) {
+        convert_integers(src, TYPE_F32, 0, from, floats, n);
+        src = TYPE_F32, from = floats;
+    }
+    if (from == floats && k) { /* in place, so no vector may overlap the one before */
+        for (int64_t i = 0; i < n; i += VLEN)
+            vf32_store_upto((f32 *)floats + i,
+                            apply(1, *k, vf32_load_upto((f32 *)floats + i, n - i)), n - i);
+    } else if (from != floats) {
+        convert(src, TYPE_F32, k, (struct rows){&from, &floats, 1, n});
+    }
+    if (needs_integers(TYPE_F32, c->dst_type, c->is_cast))
+        convert_integers(TYPE_F32, c->dst_type, c->is_cast, floats, to, n);
+    else
+        convert(TYPE_F32, c->dst_type, 0, (struct rows){&floats, &to, 1, n});
+}
 
 void move_rows(const struct conversion *c, const struct context *ctx, char *const *from,
                char *const *to, int64_t rows, int64_t n)
@@ -131,18 +154,16 @@ void move_rows(const struct conversion *c, const struct context *ctx, char *cons
                             shifts ? zero_point_at(ctx, c->dst_zero_point) : -0.0f,
                             -!(shifts && type_is_integer(c->dst_type))};
     const struct affine *k = has_arithmetic(c) ? &affine : 0;
-    if (c->src_type == TYPE_F32 || c->dst_type == TYPE_F32) {
-        convert(c->src_type, c->dst_type, k, (struct rows){from, to, rows, n});
-        return;
-    }
-    _Alignas(vf32) char floats[4 * PIECE];
-    for (int64_t i = 0; i < rows; i++)
-        for (int64_t x = 0; x < n; x += PIECE) {
-            char *stops[3] = {from[i] + x * type_size(c->src_type), floats,
-                              to[i] + x * type_size(c->dst_type)};
-            convert(c->src_type, TYPE_F32, k,
-                    (struct rows){stops, stops + 1, 1, min64(PIECE, n - x)});
-            convert(TYPE_F32, c->dst_type, 0,
-                    (struct rows){stops + 1, stops + 2, 1, min64(PIECE, n - x)});
-        }
+    enum data_type src = c->src_type, dst = c->dst_type;
+    int has_f32 = src == TYPE_F32 || dst == TYPE_F32;
+    if (has_f32 && !needs_integers(src, dst, c->is_cast))
+        convert(src, dst, k, (struct rows){from, to, rows, n});
+    else if (!k && (has_f32 || (type_is_integer(src) && type_is_integer(dst))))
+        for (int64_t i = 0; i < rows; i++)
+            convert_integers(src, dst, c->is_cast, from[i], to[i], n);
+    else
+        for (int64_t i = 0; i < rows; i++)
+            for (int64_t x = 0; x < n; x += PIECE)
+                through_f32(c, k, from[i] + x * type_size(src), to[i] + x * type_size(dst),
+                            min64(PIECE, n - x));
 }

@@ -8,6 +8,11 @@
 void move_rows(const struct conversion *c, const struct context *ctx, char *const *from,
                char *const *to, int64_t rows, int64_t n);
 
+/* `n` contiguous elements: between integers; between s64 and f32; or a cast from f32. */
+#define convert_integers BASE_NAME(convert_integers)
+void convert_integers(enum data_type src, enum data_type dst, int is_cast, const void *from,
+                      void *to, int64_t n);
+
 INLINE int has_arithmetic(const struct conversion *c)
 {
     return c->src_scale.slot || c->src_zero_point.slot || c->dst_scale.slot ||

@@ -4,7 +4,7 @@
 
 INLINE vs32 reversed(int64_t size, vs32 x)
 {
-    vu32 y = (vu32)vf32_permute((vf32)x, VLEN - 1 - vs32_iota());
+    vu32 y = (vu32)vf32_permute((vf32)x, (VLEN - 1 - vs32_iota()) ^ (size == 8));
     y = size <= 2 ? y << 16 | y >> 16 : y;
     return size == 1 ? (vs32)((vu16)y << 8 | (vu16)y >> 8) : (vs32)y;
 }
@@ -17,11 +17,11 @@ INLINE void copy_strided_as(int64_t size, const char *from, int64_t from_step, c
         for (; i + lanes <= n; i += lanes)
             vs32_store(to + i * size, reversed(size, vs32_load(from - (i + lanes - 1) * size)));
     } else if (to_step == size && from_step == 0) {
-        int32_t word;
-        UNROLLED_FOR (int64_t byte = 0; byte < 4; byte += size)
+        int64_t word;
+        UNROLLED_FOR (int64_t byte = 0; byte < 8; byte += size)
             memcpy((char *)&word + byte, from, (size_t)size);
         for (; i + lanes <= n; i += lanes)
-            vs32_store(to + i * size, vs32_splat(word));
+            vs32_store(to + i * size, (vs32)((vs64){0} + word));
     }
     for (; i + 4 <= n; i += 4)
         UNROLLED_FOR (int64_t j = i; j < i + 4; j++)

@@ -26,5 +26,26 @@ INLINE char *dst_at(const struct context *ctx, struct ref dst, const struct copy
     switch (size) {                                                                                \
     case 1: call(1); break;                                                                        \
     case 2: call(2); break;                                                                        \
-    default: call(4);                                                                              \
+    case 4: call(4); break;                                                                        \
+    case 8: call(8); break;                                                                        \
+    default: unknown_type();                                                                       \
     }
+
+/* memcpy, with no call. */
+INLINE void copy_run(char *to, const char *from, int64_t bytes)
+{
+    if (bytes < VBYTES) {
+        copy_short(to, from, bytes);
+        return;
+    }
+    int64_t i = 0;
+    for (; i + 2 * VBYTES <= bytes; i += 2 * VBYTES) {
+        vs32 a = vs32_load(from + i), b = vs32_load(from + i + VBYTES);
+        vs32_store(to + i, a);
+        vs32_store(to + i + VBYTES, b);
+    }
+    if (i + VBYTES < bytes)
+        vs32_store(to + i, vs32_load(from + i));
+    if (i < bytes)
+        vs32_store(to + bytes - VBYTES, vs32_load(from + bytes - VBYTES));
+}

@@ -1,5 +1,5 @@
 #include "kernels/epilogue/eltwise.h"
-#include "elementary.h"
+#include "in_doubles.h"
 
 /* gelu_tanh is x * logistic(x * (GELU_LINEAR + GELU_CUBIC * x^2)). */
 #define GELU_LINEAR 1.59576912f
@@ -45,28 +45,60 @@ INLINE vf32 gelu_tanh_argument(vf32 x, float cubic)
     return x * vf32_fma(x * x, vf32_splat(cubic), vf32_splat(GELU_LINEAR));
 }
 
-/* As C's pow. Small whole exponents multiply, and the rest go through exp and log. */
-NOINLINE vf32 power(vf32 x, float exponent)
+/* factor * x^exponent, for a whole exponent. The product only grows or only shrinks on its way
+ * from `factor`, so it leaves the range of f32 only if the result does. */
+INLINE vf32 whole_power(vf32 factor, vf32 x, int exponent)
 {
-    int is_whole = exponent == truncf(exponent);
-    if (is_whole && fabsf(exponent) <= 8) {
-        vf32 result = vf32_splat(1), factor = exponent < 0 ? 1 / x : x;
-        for (int n = (int)fabsf(exponent); n; n /= 2, factor *= factor)
-            if (n & 1)
-                result *= factor;
-        return result;
+    if (exponent < 0) {
+        factor /= x;
+        exponent = -exponent - 1;
+        x = exponent ? 1 / x : x;
     }
-    vf32 size = vf32_abs(x);
-    size =
-        exponent == 0.5f ? vf32_sqrt(size) : vf32_exp(gated(vf32_splat(exponent), vf32_log(size)));
-    if (!is_whole)
-        return (vf32)((vs32)size | ((x < 0) & (x > -INFINITY)));
-    int is_odd = exponent / 2 != truncf(exponent / 2);
-    return is_odd ? (vf32)((vs32)size | ((vs32)x & INT32_MIN)) : size;
+    for (; exponent > 0; exponent--)
+        factor *= x;
+    return factor;
 }
 
-/* relu with no slope, which takes -inf to 0. */
-enum { PLAIN_RELU = -1 };
+/* The same for a whole number plus a half. */
+INLINE vf32 half_power(float factor, vf32 x, float exponent)
+{
+    vf32 size = vf32_abs(x), root = vf32_sqrt(size);
+    vf32 y = whole_power(exponent < 0 ? factor / root : factor * root, size, (int)exponent);
+    return (vf32)((vs32)y | ((x < 0) & (x > -INFINITY)));
+}
+
+/* Forms with loops of their own. PLAIN_RELU has no slope, so it takes -inf to 0. */
+enum { PLAIN_RELU = -1, WHOLE_POWER = -2, HALF_POWER = -3 };
+
+INLINE int form_of_power(float exponent)
+{
+    if (fabsf(exponent) > 8 || 2 * exponent != (float)(int)(2 * exponent))
+        return ELTWISE_POW;
+    return (int)(2 * exponent) % 2 ? HALF_POWER : WHOLE_POWER;
+}
+
+/* factor * x^exponent, as C's pow. */
+NOINLINE vf32 power(float factor, vf32 x, float exponent)
+{
+    switch (form_of_power(exponent)) {
+    case WHOLE_POWER: return whole_power(vf32_splat(factor), x, (int)exponent);
+    case HALF_POWER: return half_power(factor, x, exponent);
+    default: return vf32_scaled_pow(x, vf32_splat(exponent), factor);
+    }
+}
+
+INLINE vf32 any_expm1(vf32 x)
+{
+    vf32 y = vf32_with_sign(vf32_abs(vf32_expm1(x)), x);
+    return vs32_any(x > 88) ? vf32_select(x > 88, vf32_exp(x), y) : y;
+}
+
+/* The second term makes up for the rounding of 1 + x. */
+INLINE vf32 any_log1p(vf32 x)
+{
+    vf32 sum = x + 1;
+    return vf32_select(sum == 1, x, vf32_log(sum) + vf32_nan_to_zero((x - (sum - 1)) / sum));
+}
 
 INLINE vf32 value(int algorithm, vf32 x, float alpha, float beta)
 {
@@ -84,7 +116,21 @@ INLINE vf32 value(int algorithm, vf32 x, float alpha, float beta)
     case ELTWISE_HARDSWISH: return gated(x, unit_ramp(x * alpha + beta));
     case ELTWISE_EXP: return vf32_exp(x);
     case ELTWISE_LOG: return vf32_log(x);
-    case ELTWISE_POW: return power(x, beta) * alpha;
+    case WHOLE_POWER: return whole_power(vf32_splat(alpha), x, (int)beta);
+    case HALF_POWER: return half_power(alpha, x, beta);
+    case ELTWISE_POW: return vf32_scaled_pow(x, vf32_splat(beta), alpha);
+    case ELTWISE_NEG: return -x;
+    case ELTWISE_RECIPROCAL: return 1 / x;
+    case ELTWISE_RSQRT: return 1 / vf32_sqrt(x);
+    case ELTWISE_FLOOR: return vf32_floor(x);
+    case ELTWISE_CEIL: return -vf32_floor(-x);
+    case ELTWISE_SIGN: return vf32_from_mask(x > 0) - vf32_from_mask(x < 0) + where(x != x, x);
+    case ELTWISE_NOT: return vf32_from_mask(x == 0);
+    case ELTWISE_ERF: return vf32_erf(x);
+    case ELTWISE_LOG1P: return any_log1p(x);
+    case ELTWISE_EXPM1: return any_expm1(x);
+    case ELTWISE_SIN: return vf32_sine(x, 0);
+    case ELTWISE_COS: return vf32_sine(x, 1);
     case ELTWISE_TANH: return vf32_tanh(x);
     case ELTWISE_ELU: return vf32_select(x < 0, vf32_expm1(vf32_min(zero, x)) * alpha, x);
     case ELTWISE_LOGISTIC: return logistic(x);
@@ -115,11 +161,18 @@ INLINE void run_as(int algorithm, struct eltwise op, const f32 *src, f32 *dst, i
     }
 }
 
+INLINE int form_of(const struct eltwise *op)
+{
+    if (op->algorithm == ELTWISE_POW)
+        return form_of_power(op->beta);
+    return op->algorithm == ELTWISE_RELU && op->alpha == 0 ? PLAIN_RELU : (int)op->algorithm;
+}
+
 void eltwise_run(const struct eltwise *op, const f32 *src, f32 *dst, int64_t count)
 {
 #define CASE(constant)                                                                             \
     case constant: run_as(constant, *op, src, dst, count); break
-    switch (op->algorithm == ELTWISE_RELU && op->alpha == 0 ? PLAIN_RELU : (int)op->algorithm) {
+    switch (form_of(op)) {
         CASE(PLAIN_RELU);
         CASE(ELTWISE_RELU);
     case ELTWISE_CLIP_V2:
@@ -133,7 +186,21 @@ void eltwise_run(const struct eltwise *op, const f32 *src, f32 *dst, int64_t cou
         CASE(ELTWISE_HARDSWISH);
         CASE(ELTWISE_EXP);
         CASE(ELTWISE_LOG);
+        CASE(WHOLE_POWER);
+        CASE(HALF_POWER);
         CASE(ELTWISE_POW);
+        CASE(ELTWISE_NEG);
+        CASE(ELTWISE_RECIPROCAL);
+        CASE(ELTWISE_RSQRT);
+        CASE(ELTWISE_FLOOR);
+        CASE(ELTWISE_CEIL);
+        CASE(ELTWISE_SIGN);
+        CASE(ELTWISE_NOT);
+        CASE(ELTWISE_ERF);
+        CASE(ELTWISE_LOG1P);
+        CASE(ELTWISE_EXPM1);
+        CASE(ELTWISE_SIN);
+        CASE(ELTWISE_COS);
         CASE(ELTWISE_TANH);
         CASE(ELTWISE_ELU);
         CASE(ELTWISE_LOGISTIC);
@@ -163,16 +230,28 @@ INLINE vf32 gradient(struct eltwise op, int from_value, vf32 x, vf32 diff)
     case ELTWISE_CLIP_V2: return where((x > alpha) & (x < beta), diff);
     case ELTWISE_LINEAR: return diff * alpha;
     case ELTWISE_ABS: return where(x > 0, diff) - where(x < 0, diff);
-    case ELTWISE_SQUARE: return diff * (x + x);
+    case ELTWISE_SQUARE: return diff * x * 2;
     case ELTWISE_SQRT: return diff * 0.5f / (from_value ? x : vf32_sqrt(x));
-    case ELTWISE_ROUND: return zero;
+    case ELTWISE_ROUND:
+    case ELTWISE_FLOOR:
+    case ELTWISE_CEIL:
+    case ELTWISE_SIGN:
+    case ELTWISE_NOT: return zero;
+    case ELTWISE_NEG: return -diff;
+    case ELTWISE_RECIPROCAL: return -diff / x / x;
+    case ELTWISE_RSQRT: return diff * -0.5f / vf32_sqrt(x) / x;
+    case ELTWISE_ERF: return diff * (float)M_2_SQRTPI * vf32_exp_quick(-x * x);
+    case ELTWISE_LOG1P: return diff / (x + 1);
+    case ELTWISE_EXPM1: return diff * vf32_exp(x);
+    case ELTWISE_SIN: return diff * vf32_sine(x, 1);
+    case ELTWISE_COS: return -diff * vf32_sine(x, 0);
     case ELTWISE_HARDSIGMOID: y = x * alpha + beta; return where((y > 0) & (y < 1), diff * alpha);
     case ELTWISE_HARDSWISH:
         y = x * alpha + beta;
         return where(~(y <= 0), vf32_select(y >= 1, diff, diff * (y + x * alpha)));
     case ELTWISE_EXP: return diff * (from_value ? x : vf32_exp(x));
     case ELTWISE_LOG: return diff / x;
-    case ELTWISE_POW: return beta == 0 ? zero : diff * (alpha * beta) * power(x, beta - 1);
+    case ELTWISE_POW: return beta == 0 ? zero : diff * power(alpha * beta, x, beta - 1);
     case ELTWISE_TANH: return diff * (from_value ? (1 - x) * (1 + x) : 4 * logistic_slope(x + x));
     case ELTWISE_ELU:
         y = from_value ? x + alpha : vf32_exp_quick(vf32_min(zero, x)) * alpha;

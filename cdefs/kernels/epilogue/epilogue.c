@@ -1,6 +1,7 @@
 /* The out-of-line epilogue: one pass over a hot block for each stage. The static functions take
  * blocks whose rows are evenly spaced in every operand. */
 #include "kernels/epilogue/epilogue.h"
+#include "kernels/epilogue/binary.h"
 #include "kernels/epilogue/eltwise.h"
 
 /* An operand at a block's first element. Strides count bytes. */
@@ -24,7 +25,7 @@ INLINE void load_as(enum data_type type, struct view from, struct block b)
     int64_t size = type_size(type);
     for (int64_t r = 0; r < b.rows; r++, from.data += from.row_stride, b.data += b.stride) {
         int64_t c = 0;
-        if (from.col_stride == size) {
+        if (from.col_stride == size && type != TYPE_S64) {
             for (; c + VLEN <= b.cols; c += VLEN)
                 vf32_store(b.data + c, vf32_load_as(type, from.data + c * size));
             if (c < b.cols)
@@ -46,7 +47,7 @@ INLINE void store_as(enum data_type type, struct view to, struct block b)
     int64_t size = type_size(type);
     for (int64_t r = 0; r < b.rows; r++, to.data += to.row_stride, b.data += b.stride) {
         int64_t c = 0;
-        if (to.col_stride == size) {
+        if (to.col_stride == size && type != TYPE_S64) {
             for (; c + VLEN <= b.cols; c += VLEN)
                 vf32_store_as(type, to.data + c * size, vf32_load(b.data + c));
             if (c < b.cols)
@@ -64,36 +65,24 @@ INLINE void store_as(enum data_type type, struct view to, struct block b)
 NOINLINE void load_block(const struct view *from, const struct block *b)
 {
 #define LOAD(type) load_as(type, *from, *b)
-    FOR_TYPE(from->type, LOAD);
+    FOR_ANY_TYPE(from->type, LOAD);
 }
 
 NOINLINE void store_block(const struct view *to, const struct block *b)
 {
 #define STORE(type) store_as(type, *to, *b)
-    FOR_TYPE(to->type, STORE);
+    FOR_ANY_TYPE(to->type, STORE);
 }
 
 /* Ways to combine that are not binary algorithms. */
-enum { ADD_TO_NUMBER = BINARY_NE + 1, ADD_SCALED };
+enum { ADD_TO_NUMBER = BINARY_COUNT, ADD_SCALED };
 
 INLINE vf32 combine(int how, vf32 x, vf32 y, vf32 scale, vf32 zero_point)
 {
-    vs32 one = (vs32)vf32_splat(1);
     switch (how) {
-    case BINARY_ADD: return x + y;
-    case BINARY_SUB: return x - y;
-    case BINARY_MUL: return x * y;
-    case BINARY_DIV: return x / y;
-    case BINARY_MAX: return vf32_max_nan(x, y);
-    case BINARY_MIN: return vf32_min_nan(x, y);
-    case BINARY_GE: return (vf32)((x >= y) & one);
-    case BINARY_GT: return (vf32)((x > y) & one);
-    case BINARY_LE: return (vf32)((x <= y) & one);
-    case BINARY_LT: return (vf32)((x < y) & one);
-    case BINARY_EQ: return (vf32)((x == y) & one);
-    case BINARY_NE: return (vf32)((x != y) & one);
     case ADD_TO_NUMBER: return vf32_nan_to_zero(x) + y;
-    default: return x + scale * (y - zero_point);
+    case ADD_SCALED: return x + scale * (y - zero_point);
+    default: return vf32_binary(how, x, y);
     }
 }
 
@@ -122,22 +111,11 @@ NOINLINE void combine_block(int how, const struct stage *stage, const struct vie
                             const struct block *b)
 {
 #define CASE(constant)                                                                             \
-    case constant: combine_as(constant, stage, *y, *b); break
+    case constant: combine_as(constant, stage, *y, *b); break;
     switch (how) {
-        CASE(BINARY_ADD);
-        CASE(BINARY_SUB);
-        CASE(BINARY_MUL);
-        CASE(BINARY_DIV);
-        CASE(BINARY_MAX);
-        CASE(BINARY_MIN);
-        CASE(BINARY_GE);
-        CASE(BINARY_GT);
-        CASE(BINARY_LE);
-        CASE(BINARY_LT);
-        CASE(BINARY_EQ);
-        CASE(BINARY_NE);
-        CASE(ADD_TO_NUMBER);
-        CASE(ADD_SCALED);
+        EACH_BINARY_ALGORITHM(CASE)
+        CASE(ADD_TO_NUMBER)
+        CASE(ADD_SCALED)
     }
 }
 

@@ -119,7 +119,9 @@ KERNEL(pooling_backward, pooling_params)
                      (n * taps[0] + c + od * taps[2] + oh * taps[3]) * type_size(p->workspace.type);
             if (p->workspace.type == TYPE_U8)
                 spread_across_channels(TYPE_U8, p, r);
-            else
+            else if (p->workspace.type == TYPE_S32)
                 spread_across_channels(TYPE_S32, p, r);
+            else
+                unknown_type();
         }
 }

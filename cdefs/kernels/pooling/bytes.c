@@ -103,12 +103,12 @@ INLINE void reduce_run(int is_max, const struct run *run, const char *src_end, c
 
 INLINE struct byte_coding byte_coding_of(const struct pooling_params *p, const struct context *ctx)
 {
-    int is_signed = p->src.type == TYPE_S8;
+    int is_signed = byte_is_signed(p->src.type);
     struct byte_coding k = {.zero_point = zero_point_at(ctx, p->src_zero_point),
                             .scale = scale_at(ctx, p->src_scale),
                             .dst_scale = scale_at(ctx, p->dst_scale),
                             .dst_zero_point = zero_point_at(ctx, p->dst_zero_point),
-                            .dst_low = p->dst.type == TYPE_S8 ? -128 : 0};
+                            .dst_low = byte_is_signed(p->dst.type) ? -128 : 0};
     k.rescales = p->src.type != p->dst.type || k.zero_point != k.dst_zero_point ||
                  k.scale != k.dst_scale || !(k.scale >= 0x1p-100f && k.scale <= 0x1p100f) ||
                  (p->algorithm == POOLING_MAX ? fabsf(k.zero_point) > 255

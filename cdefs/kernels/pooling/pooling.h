@@ -64,11 +64,4 @@ INLINE vf32 pool_step(int is_max, vf32 so_far, vf32 x)
 }
 
 /* Expands `call(T)` for each type that the fast kernels read. */
-#define FOR_POOLED_TYPE(type, call)                                                                \
-    switch (type) {                                                                                \
-    case TYPE_F32: call(TYPE_F32); break;                                                          \
-    case TYPE_BF16: call(TYPE_BF16); break;                                                        \
-    case TYPE_F16: call(TYPE_F16); break;                                                          \
-    case TYPE_S8: call(TYPE_S8); break;                                                            \
-    default: call(TYPE_U8);                                                                        \
-    }
+#define FOR_POOLED_TYPE(type, call) SWITCH_TYPE(type, FLOAT_CASES(call) BYTE_CASES(call))

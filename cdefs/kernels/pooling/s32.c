@@ -1,17 +1,15 @@
 /* Pooling of s32, which f32 lanes would round, with a vector across contiguous channels. */
 #include "kernels/pooling/pooling.h"
 
-typedef double vf64 __attribute__((vector_size(8 * VLEN)));
-
 /* Pools `n` channels of the window whose first tap is at `src`. For a maximum, `flip` is all ones
  * to pick the least code instead, and `taps` gets the index of each pick. */
 INLINE void pool_vector(const struct pooling_params *p, int is_max, const struct taps t[3],
-                        const s32 *src, int64_t n, int32_t flip, vf64 *result, vs32 *taps)
+                        const s32 *src, int64_t n, int32_t flip, wide_f64 *result, vs32 *taps)
 {
     const struct window *w = p->windows;
     const int64_t *strides = p->src.strides + 2;
     vs32 best = vs32_splat(INT32_MIN), is_first = vs32_splat(-1);
-    vf64 sum = {0};
+    wide_f64 sum = {0};
     for (int64_t z = 0; z < t[0].count; z++)
         for (int64_t y = 0; y < t[1].count; y++) {
             const s32 *row = src + z * w[0].dilation * strides[0] + y * w[1].dilation * strides[1];
@@ -19,7 +17,7 @@ INLINE void pool_vector(const struct pooling_params *p, int is_max, const struct
                 vs32 code =
                     (vs32)vf32_load_upto((const f32 *)row + x * w[2].dilation * strides[2], n);
                 if (!is_max) {
-                    sum += __builtin_convertvector(code, vf64);
+                    sum += __builtin_convertvector(code, wide_f64);
                     continue;
                 }
                 vs32 wins = ((code ^ flip) > best) | is_first;
@@ -32,7 +30,7 @@ INLINE void pool_vector(const struct pooling_params *p, int is_max, const struct
                 }
             }
         }
-    *result = is_max ? __builtin_convertvector(best ^ flip, vf64) : sum;
+    *result = is_max ? __builtin_convertvector(best ^ flip, wide_f64) : sum;
 }
 
 /* An item is a block of channels of one row of the result. */
@@ -60,7 +58,7 @@ KERNEL(pooling_s32, pooling_params)
         for (int64_t c = 0; c < channels; c += VLEN) {
             int64_t n = min64(channels - c, VLEN);
             vs32 taps = vs32_splat(0);
-            vf64 x;
+            wide_f64 x;
             if (is_max) {
                 pool_vector(p, 1, t, src + c, n, scale < 0 ? -1 : 0, &x, &taps);
                 x = count ? (x - zero_point) * sign : x - INFINITY;

@@ -147,7 +147,8 @@ KERNEL(gemv, gemv_params)
         case TYPE_F32: multiply_as(TYPE_F32, p->by_rows, &g); break;
         case TYPE_BF16: multiply_as(TYPE_BF16, p->by_rows, &g); break;
         case TYPE_F16: multiply_as(TYPE_F16, p->by_rows, &g); break;
-        default: multiply_as(TYPE_S8, p->by_rows, &g);
+        case TYPE_S8: multiply_as(TYPE_S8, p->by_rows, &g); break;
+        default: unknown_type();
         }
         for (int64_t i = 0; i < count; i += VLEN) {
             vf32 sum = vf32_load(total.data + i), part = vf32_load(g.sums.data + i);

@@ -44,7 +44,7 @@ INLINE vf32 column_value(const struct epilogue *e, const struct context *ctx, in
  * order, and no value is so extreme that it could make a NaN. */
 INLINE void merge_clamps(struct values *c, enum data_type type)
 {
-    vf32 lowest = vf32_splat(type == TYPE_U8 ? 0 : -128), highest = lowest + 255;
+    vf32 lowest = vf32_splat(type_lowest(type)), highest = lowest + 255;
     c->low = vf32_clamp(c->low / c->dst_scale + c->dst_zero_point, lowest, highest);
     c->high = vf32_clamp(c->high / c->dst_scale + c->dst_zero_point, lowest, highest);
 }
@@ -165,10 +165,10 @@ static void fuse(const struct output *o, const struct context *ctx, const struct
             interpret(o, ctx,
                       &(struct block){b->data + done, b->stride, b->row, b->rows, col, cols},
                       integer);
-        else if (type == TYPE_U8)
-            fuse_as(TYPE_U8, integer, &r, &c);
-        else
+        else if (byte_is_signed(type))
             fuse_as(TYPE_S8, integer, &r, &c);
+        else
+            fuse_as(TYPE_U8, integer, &r, &c);
     }
 }
 

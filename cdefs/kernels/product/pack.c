@@ -170,6 +170,8 @@ KERNEL(pack, pack_params)
         pack_as(p->type, WORD_F32, p, src, strips, count);
     else if (p->word == WORD_BF16)
         pack_as(TYPE_BF16, WORD_BF16, p, src, strips, count);
+    else if (p->type != TYPE_S8)
+        unknown_type();
     else if (p->word == WORD_S16)
         pack_as(TYPE_S8, WORD_S16, p, src, strips, count);
     else

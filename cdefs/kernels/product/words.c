@@ -16,7 +16,7 @@ INLINE void move_element(enum word word, enum data_type type, char *dst, int64_t
     else if (word == WORD_BF16)
         ((u16 *)dst)[i] = *(const u16 *)src;
     else if (word == WORD_S16)
-        ((s16 *)dst)[i] = type == TYPE_U8 ? *(const u8 *)src : *(const s8 *)src;
+        ((s16 *)dst)[i] = (int16_t)load_integer(type, src, 0);
     else
         ((u8 *)dst)[i] = (u8)(*(const u8 *)src + word_shift(word, type));
 }
@@ -43,8 +43,8 @@ INLINE void gather_as(enum word word, enum data_type type, struct runs r, int32_
 void gather_words(enum word word, enum data_type type, const struct runs *r, int32_t padding)
 {
 #define CASE(WORD, TYPE)                                                                           \
-    case WORD * 8 + TYPE: gather_as(WORD, TYPE, *r, padding); break
-    switch ((int)word * 8 + (int)type) {
+    case WORD *TYPE_COUNT + TYPE: gather_as(WORD, TYPE, *r, padding); break
+    switch ((int)word * TYPE_COUNT + (int)type) {
         CASE(WORD_F32, TYPE_F32);
         CASE(WORD_F32, TYPE_BF16);
         CASE(WORD_F32, TYPE_F16);
@@ -55,6 +55,7 @@ void gather_words(enum word word, enum data_type type, const struct runs *r, int
         CASE(WORD_U8, TYPE_S8);
         CASE(WORD_S8, TYPE_U8);
         CASE(WORD_S8, TYPE_S8);
+    default: unknown_type();
     }
 }
 

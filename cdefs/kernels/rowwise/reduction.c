@@ -1,5 +1,5 @@
-#include "include/reduction.h"
-#include "kernels/rowwise/rows.h"
+#include "kernels/rowwise/reduction.h"
+#include <float.h>
 
 /* Operations that take a power first. */
 enum { SUM_OF_SIZES = REDUCE_MIN + 1, SUM_OF_SQUARES };
@@ -13,7 +13,8 @@ INLINE float identity(int op)
 INLINE vf32 join(int op, vf32 a, vf32 b)
 {
     switch (op) {
-    case REDUCE_MUL: return a * b;
+    case REDUCE_MUL: /* an underflow gives NaN, so that finish_reduction sees it */
+        return (vf32)((vs32)(a * b) | ((vf32_abs(a * b) < FLT_MIN) & (a != 0) & (b != 0)));
     case REDUCE_MAX: return vf32_max_nan(b, a);
     case REDUCE_MIN: return vf32_min_nan(b, a);
     default: return a + b;
@@ -34,17 +35,6 @@ INLINE float join_lanes(int op, vf32 x)
     UNROLLED_FOR (int step = VLEN / 2; step; step /= 2)
         x = join(op, x, vf32_permute(x, vs32_iota() ^ step));
     return x[0];
-}
-
-/* The rows of the source that one row of results reduces. */
-struct span {
-    int64_t first, count;
-};
-
-INLINE struct span span_of(const struct reduce_params *p, int64_t row)
-{
-    int64_t start = p->chunks == 1 ? 0 : take_digit(&row, p->chunks) * p->chunk;
-    return (struct span){row * p->length + start, min64(p->chunk, p->length - start)};
 }
 
 INLINE void along_rows(int op, const struct reduce_params *p, const f32 *src, f32 *dst,
@@ -107,54 +97,4 @@ KERNEL(reduce_columns, reduce_params)
 {
     struct patch b = take_patch(&p->grid, &item);
     FOR_OP(down_columns)
-}
-
-INLINE double reduce_exactly(enum data_type type, const struct reduce_params *p, const void *src,
-                             int64_t index, int64_t count)
-{
-    double result = identity(p->op), power = p->power;
-    enum reduce_op op = p->op;
-    int64_t stride = p->grid.cols, whole_sum = 0;
-    if (type != TYPE_NONE && op == REDUCE_SUM && power == 0) {
-        for (; count > 0; count--, index += stride)
-            whole_sum += type == TYPE_S32  ? ((const s32 *)src)[index]
-                         : type == TYPE_S8 ? ((const s8 *)src)[index]
-                                           : ((const u8 *)src)[index];
-        return (double)whole_sum;
-    }
-    for (; count > 0; count--, index += stride) {
-        double x = type == TYPE_NONE ? ((const double *)src)[index] : load_scalar(type, src, index);
-        if (op == REDUCE_SUM)
-            result += power == 0 ? x : power == 2 ? x * x : pow(fabs(x), power);
-        else if (op == REDUCE_MUL) /* a zero wins even after an overflow */
-            result = x == 0 || result == 0 ? 0 : result * x;
-        else if (op == REDUCE_MAX ? x > result : x < result)
-            result = x;
-    }
-    return result;
-}
-
-/* For integers. */
-KERNEL(reduce_exact, reduce_params)
-{
-    struct patch b = take_patch(&p->grid, &item);
-    const void *src = at(ctx, p->src);
-    for (int64_t r = b.row; r < b.row + b.rows; r++) {
-        struct span s = span_of(p, r);
-        for (int64_t c = b.col; c < b.col + b.cols; c++) {
-            int64_t first = s.first * p->grid.cols + c;
-            double result;
-            switch (p->src_type) {
-            case TYPE_S32: result = reduce_exactly(TYPE_S32, p, src, first, s.count); break;
-            case TYPE_S8: result = reduce_exactly(TYPE_S8, p, src, first, s.count); break;
-            case TYPE_U8: result = reduce_exactly(TYPE_U8, p, src, first, s.count); break;
-            default: result = reduce_exactly(TYPE_NONE, p, src, first, s.count);
-            }
-            if (p->dst_type == TYPE_NONE)
-                ((double *)at(ctx, p->dst))[r * p->grid.cols + c] = result;
-            else
-                store_scalar(p->dst_type, at(ctx, p->dst), r * p->grid.cols + c,
-                             result / p->divisor);
-        }
-    }
 }

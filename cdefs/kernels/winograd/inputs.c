@@ -64,7 +64,7 @@ INLINE void transform_patch(int m, enum data_type type, int whole, struct patch 
 INLINE void transform_integers_as(int m, const struct winograd_params *p, uint16_t zero_point,
                                   struct patch patch, float *dst)
 {
-    enum data_type type = p->src.type == TYPE_U8 ? TYPE_U8 : TYPE_S8;
+    enum data_type type = byte_is_signed(p->src.type) ? TYPE_S8 : TYPE_U8;
     int64_t left = p->src.channels, stride = p->point_stride;
     for (; left >= 2 * VLEN; left -= 2 * VLEN, patch.corner += 2 * VLEN, dst += VLEN)
         if (type == TYPE_U8)

@@ -37,7 +37,7 @@ def test_a_round_trip_shares_the_memory(producer, dtype):
     other = dnn.Memory.from_array(producer(memory))
     assert other.desc == memory.desc
     dnn.reorder(dnn.Stream(dnn.Engine()), np.arange(6, dtype=np.float32).reshape(2, 3), other)
-    assert memory.numpy().tolist() == [[0, 1, 2], [3, 4, 5]]
+    assert memory.numpy().tolist() == np.arange(6).reshape(2, 3).astype(dtype.numpy).tolist()
 
 
 @pytest.mark.parametrize("producer", [Foreign, Legacy])

@@ -1,0 +1,27 @@
+/* Elementwise arithmetic on integers, which f32 would round. */
+#pragma once
+#include "epilogue.h"
+#include "grid.h"
+
+/* Steps that are not binary algorithms. STEP_LEAK multiplies the negative values alone. */
+enum { STEP_NEGATE = 32, STEP_ABS, STEP_LEAK };
+
+/* x = x (algorithm) operand. With no operand, it takes `whole`; in doubles, `real`. */
+struct exact_step {
+    int algorithm;
+    struct operand operand;
+    int64_t whole;
+    double real;
+};
+
+/* x starts as the first step's operand, and ends in `dst`. It is held as `lanes`: s8, u8, s32, s64,
+ * or none for double. In bytes, only a multiplication that wraps is allowed, and no division or
+ * power. A row is a row-major index over `row_dims`. */
+struct exact_params {
+    enum data_type lanes;
+    int wraps, row_rank, step_count;
+    struct grid grid;
+    int64_t row_dims[MAX_DIMS];
+    struct operand dst;
+    const struct exact_step *steps;
+};

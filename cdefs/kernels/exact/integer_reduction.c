@@ -1,0 +1,209 @@
+/* Reductions of integers. Partial results have 128 bits, so no sum overflows before it is stored.
+ */
+#include "integers.h"
+#include "kernels/rowwise/reduction.h"
+
+typedef __int128 total;
+
+INLINE total identity(enum reduce_op op)
+{
+    return op == REDUCE_MAX ? INT64_MIN : op == REDUCE_MIN ? INT64_MAX : op == REDUCE_MUL;
+}
+
+INLINE total clamped(total x, total low, total high)
+{
+    return x < low ? low : x > high ? high : x;
+}
+
+/* A product stops growing at 2^63, where it saturates any type, but a zero still undoes that. */
+INLINE total join(enum reduce_op op, int wraps, total a, total b)
+{
+    switch (op) {
+    case REDUCE_SUM: return a + b;
+    case REDUCE_MUL:
+        return wraps ? (int64_t)((uint64_t)a * (uint64_t)b)
+                     : clamped(a * b, INT64_MIN, -(total)INT64_MIN);
+    case REDUCE_MAX: return a > b ? a : b;
+    default: return a < b ? a : b;
+    }
+}
+
+INLINE total element(enum data_type type, const void *src, int64_t index)
+{
+    return type == TYPE_NONE ? ((const total *)src)[index] : load_integer(type, src, index);
+}
+
+/* Ties go to even. */
+static total nearest_quotient(total x, int64_t divisor)
+{
+    total quotient = x == (int64_t)x ? (int64_t)x / divisor : x / divisor;
+    total rest = x - quotient * divisor, twice = 2 * (rest < 0 ? -rest : rest);
+    return quotient + (twice + (quotient & 1) > divisor ? (x < 0 ? -1 : 1) : 0);
+}
+
+static void store_result(const struct reduce_params *p, void *dst, int64_t index, total x)
+{
+    if (p->dst_type == TYPE_NONE) {
+        ((total *)dst)[index] = x;
+    } else if (!type_is_integer(p->dst_type)) {
+        store_scalar(p->dst_type, dst, index,
+                     (x == (int64_t)x ? (double)(int64_t)x : (double)x) / p->divisor);
+    } else {
+        x = p->divisor == 1 ? x : nearest_quotient(x, (int64_t)p->divisor);
+        store_integer(p->dst_type, dst, index,
+                      (int64_t)(p->wraps ? x : clamped(x, INT64_MIN, INT64_MAX)), p->wraps);
+    }
+}
+
+/* The running sums of a vector of elements. Bytes are widened to s32. A wider element is summed as
+ * its upper half and its whole, which wraps; between them they give the exact sum of a chunk. */
+struct sums {
+    vu8 whole, upper;
+};
+
+INLINE int64_t lanes_of(enum reduce_op op, enum data_type type)
+{
+    return op == REDUCE_SUM && type_size(type) == 1 ? VLEN : VBYTES / type_size(type);
+}
+
+/* Adds a vector of elements. A maximum or minimum is kept in `whole`. */
+INLINE struct sums take(enum reduce_op op, enum data_type type, struct sums s, const char *src)
+{
+    enum data_type lanes = type == TYPE_BOOL ? TYPE_U8 : type;
+    if (op == REDUCE_SUM && type_size(type) == 1)
+        return (struct sums){lanes_add(TYPE_S32, s.whole, (vu8)vs32_load_as(type, src, 0)),
+                             s.upper};
+    vu8 x = (vu8)vs32_load(src);
+    if (op != REDUCE_SUM)
+        return (struct sums){op == REDUCE_MAX ? lanes_max(lanes, s.whole, x)
+                                              : lanes_min(lanes, s.whole, x),
+                             s.upper};
+    /* An s64 is shifted as unsigned, after its sign is flipped, since AVX2 has no signed shift. */
+    vu8 upper = type == TYPE_S32 ? (vu8)((vs32)x >> 16)
+                                 : (vu8)((((vu64)x ^ (1ull << 63)) >> 32) - (1u << 31));
+    return (struct sums){lanes_add(lanes, s.whole, x), lanes_add(lanes, s.upper, upper)};
+}
+
+INLINE struct sums start(enum reduce_op op, enum data_type type)
+{
+    int64_t first = op == REDUCE_SUM   ? 0
+                    : op == REDUCE_MAX ? type_lowest(type)
+                                       : type_highest(type);
+    return (struct sums){lanes_splat(type_size(type), first), {0}};
+}
+
+INLINE total lane(enum reduce_op op, enum data_type type, const struct sums *s, int64_t i)
+{
+    if (op != REDUCE_SUM)
+        return load_integer(type, &s->whole, i);
+    if (type_size(type) == 1)
+        return load_integer(TYPE_S32, &s->whole, i);
+    int64_t whole = load_integer(type, &s->whole, i), upper = load_integer(type, &s->upper, i);
+    if (type == TYPE_S32)
+        return upper * 0x10000 + (uint32_t)(whole - upper * 0x10000);
+    return (total)upper * 0x100000000 + ((uint64_t)whole - ((uint64_t)upper << 32));
+}
+
+/* Products and partial results are left to scalar code. */
+INLINE int has_vectors(enum reduce_op op, enum data_type type)
+{
+    return op != REDUCE_MUL && type != TYPE_NONE;
+}
+
+INLINE total reduce_row(enum reduce_op op, enum data_type type, int wraps, const char *src,
+                        struct span span)
+{
+    total result = identity(op);
+    int64_t i = span.first, end = i + span.count;
+    if (has_vectors(op, type) && span.count >= 2 * lanes_of(op, type)) {
+        int64_t lanes = lanes_of(op, type), size = type_size(type);
+        struct sums a = start(op, type), b = a;
+        for (; i + 2 * lanes <= end; i += 2 * lanes) {
+            a = take(op, type, a, src + i * size);
+            b = take(op, type, b, src + (i + lanes) * size);
+        }
+        if (op == REDUCE_SUM) {
+            enum data_type held = size == 1 ? TYPE_S32 : type;
+            a = (struct sums){lanes_add(held, a.whole, b.whole), lanes_add(held, a.upper, b.upper)};
+            for (int64_t k = 0; k < lanes; k++)
+                result += lane(op, type, &a, k);
+        } else { /* an element may be seen twice, so the last two vectors overlap those before */
+            a = take(op, type, take(op, type, a, (const char *)&b.whole),
+                     src + (end - lanes) * size);
+            a = take(op, type, a, src + (end - 2 * lanes) * size);
+            UNROLLED_FOR (int step = VLEN / 2; step >= max64(size / 4, 1); step /= 2) {
+                vf32 swapped = vf32_permute((vf32)a.whole, vs32_iota() ^ step);
+                a = take(op, type, a, (const char *)&swapped);
+            }
+            for (int64_t k = 0; k * size < 4; k++)
+                result = join(op, 0, result, lane(op, type, &a, k));
+            i = end;
+        }
+    }
+    for (; i < end; i++)
+        result = join(op, wraps, result, element(type, src, i));
+    return result;
+}
+
+/* Returns how many of the columns it has done, which is those that fill vectors. */
+INLINE int64_t reduce_columns(enum reduce_op op, enum data_type type, const struct reduce_params *p,
+                              const char *src, int64_t rows, int64_t cols, void *dst, int64_t first)
+{
+    struct sums sums[REDUCE_COLUMNS / (VLEN / 2)];
+    int64_t lanes = lanes_of(op, type), vectors = cols / lanes, size = type_size(type);
+    for (int64_t v = 0; v < vectors; v++)
+        sums[v] = start(op, type);
+    for (int64_t r = 0; r < rows; r++, src += p->grid.cols * size)
+        for (int64_t v = 0; v < vectors; v++) {
+            struct sums next = take(op, type, sums[v], src + v * lanes * size);
+            sums[v].whole = next.whole;
+            if (op == REDUCE_SUM && size > 1)
+                sums[v].upper = next.upper;
+        }
+    for (int64_t v = 0; v < vectors; v++)
+        if (op != REDUCE_SUM && p->dst_type == type && type != TYPE_BOOL)
+            vs32_store((char *)dst + (first + v * lanes) * size, (vs32)sums[v].whole);
+        else
+            for (int64_t k = 0; k < lanes; k++)
+                store_result(p, dst, first + v * lanes + k, lane(op, type, &sums[v], k));
+    return vectors * lanes;
+}
+
+INLINE void reduce_as(enum reduce_op op, enum data_type type, const struct reduce_params *p,
+                      const struct context *ctx, struct patch b)
+{
+    const char *src = at(ctx, p->src);
+    void *dst = at(ctx, p->dst);
+    int64_t stride = p->grid.cols;
+    for (int64_t r = b.row; r < b.row + b.rows; r++) {
+        struct span s = span_of(p, r);
+        if (stride == 1) {
+            store_result(p, dst, r, reduce_row(op, type, p->wraps, src, s));
+            continue;
+        }
+        int64_t c = b.col;
+        if (has_vectors(op, type) && s.count)
+            c += reduce_columns(op, type, p, src + (s.first * stride + c) * type_size(type),
+                                s.count, b.cols, dst, r * stride + c);
+        for (; c < b.col + b.cols; c++) {
+            total result = identity(op);
+            for (int64_t k = s.first; k < s.first + s.count; k++)
+                result = join(op, p->wraps, result, element(type, src, k * stride + c));
+            store_result(p, dst, r * stride + c, result);
+        }
+    }
+}
+
+/* A chunk is under 2^15 elements. */
+KERNEL(reduce_integers, reduce_params)
+{
+    struct patch b = take_patch(&p->grid, &item);
+#define REDUCE(type)                                                                               \
+    switch (p->op) {                                                                               \
+    case REDUCE_SUM: reduce_as(REDUCE_SUM, type, p, ctx, b); break;                                \
+    case REDUCE_MUL: reduce_as(REDUCE_MUL, type, p, ctx, b); break;                                \
+    case REDUCE_MAX: reduce_as(REDUCE_MAX, type, p, ctx, b); break;                                \
+    case REDUCE_MIN: reduce_as(REDUCE_MIN, type, p, ctx, b); break;                                \
+    }
+    SWITCH_TYPE(p->src_type, INTEGER_CASES(REDUCE) TYPE_CASE(TYPE_NONE, REDUCE))
+}

@@ -1,0 +1,165 @@
+#include "integers.h"
+#include "kernels/epilogue/binary.h"
+#include "kernels/exact/steps.h"
+
+#define SPLAT(value) lanes_splat(type_size(type), value)
+
+/* The lowest value where `side` is negative, and the highest elsewhere. */
+INLINE vu8 limit_toward(enum data_type type, vu8 side)
+{
+    return lanes_negative(type, side) ^ SPLAT(type_highest(type));
+}
+
+INLINE vu8 add(enum data_type type, int wraps, vu8 x, vu8 y)
+{
+    vu8 sum = lanes_add(type, x, y);
+    if (wraps)
+        return sum;
+    if (type == TYPE_U8)
+        return ~(vu8_max(~x, y) - y);
+    return lanes_select(lanes_negative(type, (x ^ sum) & (y ^ sum)), limit_toward(type, x), sum);
+}
+
+INLINE vu8 subtract(enum data_type type, int wraps, vu8 x, vu8 y)
+{
+    vu8 rest = lanes_subtract(type, x, y);
+    if (wraps)
+        return rest;
+    if (type == TYPE_U8)
+        return vu8_max(x, y) - y;
+    return lanes_select(lanes_negative(type, (x ^ y) & (x ^ rest)), limit_toward(type, x), rest);
+}
+
+INLINE vu8 absolute(enum data_type type, int wraps, vu8 x)
+{
+    return lanes_select(lanes_negative(type, x), subtract(type, wraps, (vu8){0}, x), x);
+}
+
+/* Whether every s64 lane of both would fit in s32. */
+INLINE int are_small(vu8 x, vu8 y)
+{
+    return !vs32_any((vs32)((((vu64)x + 0x80000000) | ((vu64)y + 0x80000000)) >> 32) != 0);
+}
+
+INLINE vu8 multiply(enum data_type type, int wraps, vu8 x, vu8 y)
+{
+    vu8 product = lanes_multiply(type, x, y), overflows;
+    if (wraps || type_size(type) == 1 || (type == TYPE_S64 && are_small(x, y)))
+        return product;
+    if (type == TYPE_S32) {
+        /* A product that wrapped is at least 2^32 from the true one, which f32 can tell. */
+        vf32 rough = vf32_from_s32((vs32)x) * vf32_from_s32((vs32)y);
+        overflows = (vu8)(vf32_abs(rough - vf32_from_s32((vs32)product)) > 0x1p30f);
+    } else {
+        vs64 mask = {0};
+        int64_t unused;
+        UNROLLED_FOR (int i = 0; i < VLEN / 2; i++)
+            mask[i] = -(int64_t)__builtin_mul_overflow(((vs64)x)[i], ((vs64)y)[i], &unused);
+        overflows = (vu8)mask;
+    }
+    return lanes_select(overflows, limit_toward(type, x ^ y), product);
+}
+
+/* Rounds toward zero, for y other than 0 and -1. A double tells any two s32 quotients apart. */
+INLINE vu8 quotient_of(enum data_type type, vu8 x, vu8 y)
+{
+    if (type == TYPE_S32)
+        return (vu8) __builtin_convertvector(WIDEN((vs32)x) / WIDEN((vs32)y), vs32);
+    return (vu8)((vs64)x / (vs64)y);
+}
+
+/* Dividing by zero gives 0, except that `div` saturates as an infinity would. */
+INLINE vu8 divide(enum data_type type, int algorithm, int wraps, vu8 x, vu8 y)
+{
+    vu8 zero = {0}, one = SPLAT(1);
+    vu8 by_zero = lanes_equal(type, y, zero), by_minus_one = lanes_equal(type, y, ~zero);
+    vu8 divisor = lanes_select(by_zero | by_minus_one, one, y);
+    vu8 quotient = quotient_of(type, x, divisor);
+    vu8 rest = lanes_subtract(type, x, lanes_multiply(type, quotient, divisor));
+    vu8 is_inexact = ~lanes_equal(type, rest, zero), is_negative = lanes_negative(type, x ^ y);
+    quotient = lanes_select(by_minus_one, subtract(type, wraps, zero, x), quotient) & ~by_zero;
+    switch (algorithm) {
+    case BINARY_FMOD: return rest;
+    case BINARY_MOD: return lanes_add(type, rest, y & is_inexact & is_negative);
+    case BINARY_DIV_TRUNC: return quotient;
+    case BINARY_DIV_FLOOR: return lanes_add(type, quotient, is_inexact & is_negative);
+    }
+    /* The distances to the multiples of y on either side. An odd quotient gives way in a tie. */
+    vu8 near = absolute(type, 1, rest), far = lanes_subtract(type, absolute(type, 1, y), near);
+    vu8 moves = is_inexact & lanes_greater(type, near, lanes_subtract(type, far, quotient & one));
+    quotient = lanes_add(type, quotient, moves & (is_negative | one));
+    return wraps ? quotient
+                 : quotient | (by_zero & ~lanes_equal(type, x, zero) & limit_toward(type, x));
+}
+
+/* A negative power is 0, but for a base of 1 or -1, and for 0, which saturates. */
+INLINE vu8 power(enum data_type type, int wraps, vu8 x, vu8 y)
+{
+    vu8 zero = {0}, one = SPLAT(1), is_inverse = lanes_negative(type, y), result = one;
+    vu8 left = y & (~is_inverse | one), factor = x;
+    for (;; factor = multiply(type, wraps, factor, factor)) {
+        vu8 is_even = lanes_equal(type, left & one, zero);
+        result = multiply(type, wraps, result, lanes_select(is_even, one, factor));
+        left = lanes_halve(type, left);
+        if (!vs32_any((vs32)left != 0))
+            break;
+    }
+    vu8 inverse = result & lanes_equal(type, absolute(type, 1, x), one);
+    if (!wraps)
+        inverse |= lanes_equal(type, x, zero) & SPLAT(type_highest(type));
+    return lanes_select(is_inverse, inverse, result);
+}
+
+INLINE vu8 apply(enum data_type type, int algorithm, int wraps, vu8 x, vu8 y)
+{
+    vu8 zero = {0}, one = SPLAT(1);
+    vu8 not_x = lanes_equal(type, x, zero), not_y = lanes_equal(type, y, zero);
+    switch (algorithm) {
+    case BINARY_ADD: return add(type, wraps, x, y);
+    case BINARY_SUB: return subtract(type, wraps, x, y);
+    case BINARY_MUL: return multiply(type, wraps, x, y);
+    case BINARY_MAX: return lanes_max(type, x, y);
+    case BINARY_MIN: return lanes_min(type, x, y);
+    case BINARY_GE: return ~lanes_greater(type, y, x) & one;
+    case BINARY_GT: return lanes_greater(type, x, y) & one;
+    case BINARY_LE: return ~lanes_greater(type, x, y) & one;
+    case BINARY_LT: return lanes_greater(type, y, x) & one;
+    case BINARY_EQ: return lanes_equal(type, x, y) & one;
+    case BINARY_NE: return ~lanes_equal(type, x, y) & one;
+    case BINARY_AND: return ~(not_x | not_y) & one;
+    case BINARY_OR: return ~(not_x & not_y) & one;
+    case BINARY_XOR: return (not_x ^ not_y) & one;
+    case STEP_NEGATE: return subtract(type, wraps, zero, x);
+    case STEP_ABS: return absolute(type, wraps, x);
+    }
+    if (type_size(type) == 1)
+        unknown_type();
+    switch (algorithm) {
+    case BINARY_POW: return power(type, wraps, x, y);
+    case STEP_LEAK: return multiply(type, wraps, x, lanes_select(lanes_negative(type, x), y, one));
+    default: return divide(type, algorithm, wraps, x, y);
+    }
+}
+
+INLINE void step_as(enum data_type type, int algorithm, int wraps, struct step_run run)
+{
+#define CASE(constant)                                                                             \
+    case constant:                                                                                 \
+        if (wraps)                                                                                 \
+            STORE_EACH(run, apply(type, constant, 1, x, y));                                       \
+        else                                                                                       \
+            STORE_EACH(run, apply(type, constant, 0, x, y));                                       \
+        break;
+    switch (algorithm) {
+        EACH_BINARY_ALGORITHM(CASE)
+        CASE(STEP_NEGATE)
+        CASE(STEP_ABS)
+        CASE(STEP_LEAK)
+    }
+}
+
+void step_integers(enum data_type lanes, int algorithm, int wraps, const struct step_run *run)
+{
+#define STEP(type) step_as(type, algorithm, wraps, *run)
+    SWITCH_TYPE(lanes, BYTE_CASES(STEP) TYPE_CASE(TYPE_S32, STEP) TYPE_CASE(TYPE_S64, STEP))
+}

@@ -1,0 +1,36 @@
+/* One step of exact arithmetic, over a run of lanes. */
+#pragma once
+#include "include/exact.h"
+#include "simd.h"
+
+/* `y_step` is VBYTES, or 0 for one vector that repeats. `dst` may be either input. */
+struct step_run {
+    char *dst;
+    const char *x, *y;
+    int64_t y_step, bytes;
+};
+
+/* Stores `result`, an expression in the vectors x and y, over the run. */
+#define STORE_EACH(run, result)                                                                    \
+    do {                                                                                           \
+        int64_t i = 0;                                                                             \
+        const char *next_y = run.y;                                                                \
+        for (; i + VBYTES <= run.bytes; i += VBYTES, next_y += run.y_step) {                       \
+            vu8 x = (vu8)vs32_load(run.x + i), y = (vu8)vs32_load(next_y);                         \
+            vs32_store(run.dst + i, (vs32)(result));                                               \
+        }                                                                                          \
+    } while (0)
+
+/* `bytes` is a multiple of VBYTES. */
+#define step_integers BASE_NAME(step_integers)
+void step_integers(enum data_type lanes, int algorithm, int wraps, const struct step_run *run);
+
+#define step_doubles BASE_NAME(step_doubles)
+void step_doubles(int algorithm, const struct step_run *run);
+
+/* Any number of contiguous elements, to doubles and back. */
+#define load_doubles BASE_NAME(load_doubles)
+void load_doubles(enum data_type type, const char *from, double *to, int64_t n);
+
+#define store_doubles BASE_NAME(store_doubles)
+void store_doubles(enum data_type type, const double *from, char *to, int64_t n);

@@ -1,0 +1,130 @@
+/* Vectors of integers. A `vu8` stands for lanes of any `type`: s8, u8, s32 or s64. That must be a
+ * constant, which leaves no branch. */
+#pragma once
+#include "simd.h"
+
+/* The result of `x op y` in the type's own lanes, or in unsigned ones, where arithmetic wraps. */
+#define IN_LANES(type, x, op, y)                                                                   \
+    switch (type) {                                                                                \
+    case TYPE_S8: return (vu8)((vs8)(x)op(vs8)(y));                                                \
+    case TYPE_U8: return (vu8)((x)op(y));                                                          \
+    case TYPE_S32: return (vu8)((vs32)(x)op(vs32)(y));                                             \
+    case TYPE_S64: return (vu8)((vs64)(x)op(vs64)(y));                                             \
+    default: unknown_type();                                                                       \
+    }
+#define IN_UNSIGNED_LANES(type, x, op, y)                                                          \
+    switch (type_size(type)) {                                                                     \
+    case 1: return (x)op(y);                                                                       \
+    case 4: return (vu8)((vu32)(x)op(vu32)(y));                                                    \
+    case 8: return (vu8)((vu64)(x)op(vu64)(y));                                                    \
+    default: unknown_type();                                                                       \
+    }
+
+/* The low `size` bytes of x, in every lane of that size. */
+INLINE vu8 lanes_splat(int64_t size, int64_t x)
+{
+    switch (size) {
+    case 1: return (vu8){0} + (uint8_t)x;
+    case 2: return (vu8)((vu16){0} + (uint16_t)x);
+    case 4: return (vu8)vs32_splat((int32_t)x);
+    case 8: return (vu8)((vs64){0} + x);
+    default: unknown_type();
+    }
+}
+
+INLINE vu8 lanes_select(vu8 mask, vu8 yes, vu8 no)
+{
+    return no ^ (mask & (yes ^ no));
+}
+
+INLINE vu8 lanes_add(enum data_type type, vu8 x, vu8 y){IN_UNSIGNED_LANES(type, x, +, y)}
+
+INLINE vu8 lanes_subtract(enum data_type type, vu8 x, vu8 y){IN_UNSIGNED_LANES(type, x, -, y)}
+
+INLINE vu8 lanes_multiply(enum data_type type, vu8 x, vu8 y){IN_UNSIGNED_LANES(type, x, *, y)}
+
+/* Drops the lowest bit, and clears the highest. */
+INLINE vu8 lanes_halve(enum data_type type, vu8 x)
+{
+    vu8 lowest_bits = lanes_splat(type_size(type), 1);
+    return (vu8)((vu64)(x & ~lowest_bits) >> 1);
+}
+
+/* These three give masks. */
+INLINE vu8 lanes_greater(enum data_type type, vu8 x, vu8 y){IN_LANES(type, x, >, y)}
+
+INLINE vu8 lanes_equal(enum data_type type, vu8 x, vu8 y){IN_LANES(type, x, ==, y)}
+
+INLINE vu8 lanes_negative(enum data_type type, vu8 x)
+{
+    return lanes_greater(type, (vu8){0}, x);
+}
+
+INLINE vu8 lanes_max(enum data_type type, vu8 x, vu8 y)
+{
+    switch (type) {
+    case TYPE_U8: return vu8_max(x, y);
+    case TYPE_S8: return vu8_max(x ^ 0x80, y ^ 0x80) ^ 0x80;
+    default: return lanes_select(lanes_greater(type, x, y), x, y);
+    }
+}
+
+INLINE vu8 lanes_min(enum data_type type, vu8 x, vu8 y)
+{
+    switch (type) {
+    case TYPE_U8: return ~vu8_max(~x, ~y);
+    case TYPE_S8: return vu8_max(x ^ 0x7f, y ^ 0x7f) ^ 0x7f;
+    default: return lanes_select(lanes_greater(type, x, y), y, x);
+    }
+}
+
+/* VLEN integers of any type. An s64 saturates, unless it `wraps`. */
+INLINE vs32 vs32_load_as(enum data_type type, const void *p, int wraps)
+{
+    switch (type) {
+    case TYPE_S32: return vs32_load(p);
+    case TYPE_S8: return vs32_load_s8(p);
+    case TYPE_U8: return vs32_load_u8(p);
+    case TYPE_BOOL: return (vs32_load_u8(p) != 0) & 1;
+    case TYPE_S64: {
+        vs32 low = __builtin_convertvector(*(const wide_u64 *)p, vs32);
+        vs32 high = __builtin_convertvector(*(const wide_u64 *)p >> 32, vs32);
+        return wraps ? low : vs32_select(high == low >> 31, low, (high >> 31) ^ INT32_MAX);
+    }
+    default: unknown_type();
+    }
+}
+
+/* Lanes that fit a type of one byte. They saturate, unless they wrap. */
+INLINE vs32 vs32_fit_byte(enum data_type type, vs32 x, int wraps)
+{
+    int32_t low = (int32_t)type_lowest(type), high = (int32_t)type_highest(type);
+    if (type == TYPE_BOOL)
+        return (x != 0) & 1;
+    if (wraps)
+        return byte_is_signed(type) ? (vs32)((vu32)x << 24) >> 24 : x & 255;
+    x = vs32_select(x > high, vs32_splat(high), x);
+    return vs32_select(x < low, vs32_splat(low), x);
+}
+
+/* Stores to any integer type, as store_integer does. */
+INLINE void vs32_store_as(enum data_type type, void *p, vs32 x, int wraps)
+{
+    switch (type) {
+    case TYPE_S32: vs32_store(p, x); break;
+    case TYPE_S8: vs32_store_s8(p, vs32_fit_byte(type, x, wraps)); break;
+    case TYPE_U8:
+    case TYPE_BOOL: vs32_store_u8(p, vs32_fit_byte(type, x, wraps)); break;
+    case TYPE_S64: *(wide_s64 *)p = __builtin_convertvector(x, wide_s64); break;
+    default: unknown_type();
+    }
+}
+
+/* Bit i is set if lane i of the mask is. */
+INLINE unsigned vs32_bits(vs32 mask)
+{
+    vs32 bits = mask & (vs32_splat(1) << vs32_iota());
+    UNROLLED_FOR (int step = VLEN / 2; step; step /= 2)
+        bits |= (vs32)vf32_permute((vf32)bits, vs32_iota() ^ step);
+    return (unsigned)bits[0];
+}
