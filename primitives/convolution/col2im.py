@@ -87,7 +87,7 @@ class Col2im(ActivationImplementation[Col2imConfig]):
         width = even_block(w.input, max(1, BLOCK_SUMS // stride))
         height = even_block(h.input, max(1, BLOCK_SUMS // (stride * width)))
         planes = problem.images * problem.groups * d.input
-        # Smaller items, while each still has enough source pixels to fill its tiles.
+        # Makes the items smaller, as long as each has enough source pixels to fill its tiles.
         while planes * ceil_div(h.input, height) * ceil_div(w.input, width) < ENOUGH_ITEMS:
             if height * width < 96 * h.stride * w.stride:
                 break

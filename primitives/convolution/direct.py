@@ -19,9 +19,9 @@ from primdnn.primitives.common.product.panels import (
 from primdnn.primitives.convolution.base import ActivationImplementation
 from primdnn.primitives.convolution.problem import Direction
 
-# Below this many words a tap is too short a loop, so a window's line is made one run.
+# With fewer words than this, one tap is too short a loop, so a line of taps is summed as one.
 FEW_WORDS = 16
-# An image of so few words may be packed with any padding that leaves it this small.
+# A packed copy of the source may hold any amount of padding, as long as it stays this small.
 FEW_PIXELS = 4096
 
 
@@ -133,7 +133,7 @@ class Direct(TiledConvolution[DirectConfig]):
         can_merge = is_short and w.kernel > 1 and w.dilation == 1
         pads = (can_merge or packs_source) and self._has_modest_padding(depth)
         merges_taps = can_merge and pads
-        # Integer pixels need not be whole words: what is read of the next one meets a zero weight.
+        # A word may run into the next integer pixel, since those bytes meet weights of zero.
         is_tight = (
             can_merge
             and problem.is_integer

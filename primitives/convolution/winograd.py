@@ -26,7 +26,7 @@ from primdnn.primitives.convolution.problem import Direction
 FORMAT, VERSION = "winograd", 1
 # The transforms amplify rounding errors, so sums are blocked more finely than elsewhere.
 BLOCK_DEPTH = 256
-# Register tiles to an item that transforms its own inputs, and to one that does not.
+# The register tiles in an item that transforms its own inputs, and in one that does not.
 FUSED_TILES, SHARED_TILES = 4, 9
 
 
@@ -159,7 +159,7 @@ class WinogradF43(Winograd):
 
 
 class WinogradF23(Winograd):
-    """Four ninths of the multiplications, for images too small to repay the larger weights."""
+    """Needs 4/9 of the multiplications. Its weights are smaller, which suits small images."""
 
     name = "winograd_f23"
     m = 2

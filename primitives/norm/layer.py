@@ -25,7 +25,7 @@ class LayerNorm(DenseImplementation[NormProblem]):
             return
         rows, length, row_axes = problem.statistics, problem.length, self.order()[:-1]
         gradients = [name for name in ("diff_scale", "diff_shift") if name in problem.args]
-        # Each item leaves one row of each gradient, so those items must be taller.
+        # Each item writes a row of partial sums for each gradient, so it must cover more rows.
         height = max(16 if gradients else 1, 2 * ITEM_FLOATS // length)
         grid = Grid(rows, 1, height, 1)
         partial = {name: program.book(name, grid.items * length, F32) for name in gradients}

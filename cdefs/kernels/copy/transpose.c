@@ -3,8 +3,9 @@
 #include "kernels/copy/convert.h"
 #include "kernels/copy/items.h"
 
-/* A segment from each of a vector's worth of rows becomes a vector in each of a segment's worth.
- * Segments come straight from memory, so no shuffle has to cross them. */
+/* Reads one segment from each of as many rows as a vector has elements, and writes a whole vector
+ * to each of as many rows as a segment has. Segments are loaded straight into place, so no shuffle
+ * has to move data between them. */
 INLINE void transpose_block(int64_t size, struct tile t, int64_t i, int64_t j, int64_t bytes)
 {
     const int n = 16 / (int)size;
@@ -15,7 +16,8 @@ INLINE void transpose_block(int64_t size, struct tile t, int64_t i, int64_t j, i
             segments[s] = t.from[i + s * n + k] + j * size;
         x[k] = vu8_load_segments(segments);
     }
-    /* Neighbouring rows first, with the zipped units doubling, so the first rounds stay local. */
+    /* Neighbouring rows are interleaved first, and the units double in size each round. That keeps
+     * the early rounds among a few registers. */
     UNROLLED_FOR (int round = 0; round < 4; round++) {
         int half = 1 << round;
         if (half >= n)

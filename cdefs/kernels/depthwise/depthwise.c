@@ -1,5 +1,6 @@
-/* One channel to a group. Each input line is widened and padded once, into a ring that stays in L1.
- * Its layout, [line][vector][pixel], gives the taps constant offsets and no tests. */
+/* Depthwise convolution, with one channel in each group. Each input line is widened to f32 and
+ * padded once, into a ring of line buffers that stays in L1. The ring is laid out as
+ * [line][vector][pixel], so each tap is at a constant offset and needs no bounds check. */
 #include "kernels/depthwise/depthwise.h"
 
 struct ring {
@@ -59,7 +60,8 @@ struct taps {
     const float *inputs, *weights;
 };
 
-/* Loads what the line lacks. Lists the lines of taps that are inside the image. */
+/* Loads the input lines that this output line needs and that the ring lacks. Also lists the lines
+ * of taps that are inside the image. */
 static int64_t advance(const struct line *l, struct ring *r, struct taps *taps)
 {
     const struct depthwise_params *p = l->p;

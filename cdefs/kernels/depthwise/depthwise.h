@@ -1,4 +1,4 @@
-/* What the two kernels of `struct depthwise_params` share: an item's outputs, and their storing. */
+/* What depthwise.c and small_groups.c share: finding an item's outputs, and storing them. */
 #pragma once
 #include "include/depthwise.h"
 #include "kernels/product/pixels.h"
@@ -84,7 +84,8 @@ INLINE void add_input(int taps, int stride, vf32 sum[RUN], int i, vf32 input, co
             ACCUMULATE(sum[(i - k) / stride], input, weights[k]);
 }
 
-/* What the same run will need one line further down. The hardware does not follow this order. */
+/* Prefetches what this run will need on the next line. The hardware's prefetcher does not follow
+ * this order. */
 INLINE void prefetch_next_line(const struct line *l, int64_t done, int64_t c)
 {
     if (c % 16)

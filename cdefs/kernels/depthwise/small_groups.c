@@ -1,5 +1,5 @@
-/* Groups of a few channels, and windows that gain nothing from a ring. Inputs are read where they
- * lie. */
+/* Grouped convolution with a few channels in each group. Unlike depthwise.c, it reads the input in
+ * place, with no line buffer. It also takes the windows that would gain nothing from one. */
 #include "kernels/depthwise/depthwise.h"
 
 /* How a vector of outputs gets its inputs from one pixel. */

@@ -24,7 +24,8 @@ INLINE void reduce_vectors(enum data_type type, enum reduction how, int vectors,
     }
     src += c * type_size(type);
     int64_t t = 0;
-    /* The first tap starts the result, which spares small windows a good share of their work. */
+    /* The result starts as the first tap, which saves one step. In a small window that is much of
+     * the work. */
     if (how != MAX_AND_TAP && run->count) {
         const char *from = src + run->offsets[0];
         UNROLLED_FOR (int v = 0; v < vectors; v++)
@@ -97,8 +98,8 @@ NOINLINE void reduce_run(const struct pooling_params *p, const struct run *run,
     FOR_POOLED_TYPE(p->src.type, REDUCE);
 }
 
-/* The first pixel of a run whose taps take several lists. Their results meet in double precision.
- */
+/* Pools the first pixel of a run whose taps do not fit in one list. The lists' results are combined
+ * in double precision. */
 NOINLINE void reduce_long(const struct pooling_params *p, const struct pooled_row *r,
                           struct run *run, struct coding coding, const struct results *to)
 {

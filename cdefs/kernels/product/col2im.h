@@ -13,8 +13,8 @@ struct col2im {
     int64_t width, stride, first_channel;
     uint32_t z;
 
-    /* The source pixels in hand, and the line and column of the sums that their first taps reach.
-     */
+    /* The source pixels being processed, each with the line and column of the sums that its first
+     * tap reaches. */
     int64_t count, lines[MAX_BLOCK_ROWS], xs[MAX_BLOCK_ROWS];
     uintptr_t addresses[MAX_BLOCK_ROWS];
     uint32_t row_terms[MAX_BLOCK_ROWS];

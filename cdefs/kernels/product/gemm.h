@@ -105,7 +105,8 @@ INLINE void plan_prefetch(const struct gemm *g, struct tile *t, const char *weig
     int64_t depth = g->p->taps * g->p->depth, words = t->taps * t->depth, skip = 0;
     t->prefetch_bytes = words * TILE_N * 4;
     if (g->p->prefetches_source) {
-        /* The weights stay in cache, so the panels share out the next block of pixels. */
+        /* The weights are already in the cache, so each panel prefetches a share of the next block
+         * of pixels instead. */
         const struct image *src = &g->p->src;
         uintptr_t last = g->addresses[s->rows - 1];
         t->prefetch_bytes = (int64_t)(last - g->addresses[0]) / ceil_div(b->cols, TILE_N) + 64;

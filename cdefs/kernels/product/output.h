@@ -1,10 +1,10 @@
-/* Takes sums of products to memory, by the shortest way that their epilogue allows. */
+/* Applies the epilogue to sums of products and stores them, using a fast path where one fits. */
 #pragma once
 #include "include/product.h"
 #include "kernels/epilogue/epilogue.h"
 #include "kernels/product/tile.h"
 
-/* Columns are best finished this many at a time: as bytes, they fill a vector. */
+/* Columns are finished this many at a time, because that many bytes fill a vector. */
 enum { SPAN = 4 * VLEN };
 
 /* Finishes a block of f32 sums, or of s32 sums if `integer`. The block is overwritten. */
@@ -32,7 +32,8 @@ INLINE struct share share_of(const struct blocking *b, int64_t item)
     s.cols = min64(b->block_cols, b->cols - s.col);
     s.batch = item;
 
-    /* Whole tiles, with the missing rows of the last one spread over the blocks. */
+    /* Blocks hold whole tiles where they can. The rows that the last tile lacks are taken evenly
+     * from the blocks. */
     int64_t tiles = ceil_div(b->rows, TILE_M), missing = tiles * TILE_M - b->rows;
     int64_t each = tiles / b->row_blocks, longer = tiles % b->row_blocks, ends[2];
     for (int i = 0; i < 2; i++) {

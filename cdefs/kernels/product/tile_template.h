@@ -76,8 +76,8 @@ INLINE void add_rows(vector sum[TILE_M][TILE_V], const struct rows *add, int64_t
     }
 }
 
-/* Returns the next tile's `out`. The hints leave a bias and a ReLU with no taken branch, since a
- * short sum would notice each one. */
+/* Returns the next tile's `out`. The branch hints make a bias and a ReLU the straight path, since
+ * each jump is a noticeable cost when the sum is short. */
 INLINE s32 *finish(vector sum[TILE_M][TILE_V], const struct tile *t, int64_t row, s32 *out, int M,
                    int V)
 {
@@ -183,7 +183,8 @@ _Static_assert(TILE_M <= 6 && TILE_V <= 4, "the list of sizes ends there");
 
 FOR_SIZES(DEFINE_STRIP)
 
-/* Heights differ by at most one, since a low tile cannot keep the multipliers busy. */
+/* The rows are split into tiles whose heights differ by at most one, because a tile with few rows
+ * cannot keep the multipliers busy. */
 void MULTIPLY(const struct tile *t, int64_t rows, int64_t vectors)
 {
     static void (*const strips[6][4])(const struct tile *,

@@ -66,8 +66,8 @@ KERNEL(norm_sums_interleaved, channel_norm_params)
     const f32 *x = (const f32 *)at(ctx, p->src) + first, *mean = at(ctx, p->norm.mean);
     const f32 *diff = has_diff ? (const f32 *)at(ctx, p->diff_dst) + first : x;
     _Alignas(vf32) float sums[3][NORM_COLUMNS];
-    /* The mean of a few rows is a good centre, and taken about the first it is exact if constant.
-     */
+    /* The centre is the mean of a few rows. It is summed relative to the first row, so that it is
+     * exact for constant data. */
     int64_t sampled = has_diff ? 1 : min64(b.rows, 8);
     FOR_VECTORS(0, b.cols, {
         vf32 top = vf32_load_upto(x + i, n), offset = {0};

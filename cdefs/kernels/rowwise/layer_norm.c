@@ -47,7 +47,8 @@ INLINE void normalize(int has_scale, int has_shift, const f32 *x, const f32 *sca
     });
 }
 
-/* Each row is measured a turn before it is written, so that nothing waits for the square root. */
+/* A row's statistics are computed one iteration before it is written, so that nothing waits for the
+ * square root. */
 KERNEL(layer_norm, layer_norm_params)
 {
     struct patch b = take_patch(&p->grid, &item);

@@ -10,7 +10,7 @@ struct patch {
     int64_t row, rows, col, cols;
 };
 
-/* Takes a patch's number off `item`, which is left as the number of the matrix. */
+/* Splits `item` into a patch and a matrix, and leaves the matrix's number in `item`. */
 INLINE struct patch take_patch(const struct grid *g, int64_t *item)
 {
     int64_t col = take_digit(item, ceil_div(g->cols, g->patch_cols)) * g->patch_cols;

@@ -11,8 +11,8 @@ INLINE float row_largest(const f32 *x, int64_t length)
     return vf32_largest(vf32_max(vf32_max(most[0], most[1]), vf32_max(most[2], most[3])));
 }
 
-/* Returns the sum of e^(x - largest), and stores its terms if `keep`. Memory would be idle
- * meanwhile, so the row at `ahead` is fetched. */
+/* Returns the sum of e^(x - largest), and stores its terms if `keep`. This pass is limited by
+ * arithmetic, so it also prefetches the row at `ahead`. */
 INLINE float row_exp(int keep, const f32 *x, f32 *y, int64_t length, float largest,
                      const f32 *ahead)
 {

@@ -55,7 +55,7 @@ INLINE void find_points(float from, float to, struct roi_axis *a)
     }
 }
 
-/* Samples come in order, so a position that has a tap already is among the last two. */
+/* Samples come in order, so if a position already has a tap, it is one of the last two. */
 INLINE void add_share(struct roi_axis *a, int64_t first, int64_t position, float weight)
 {
     for (int64_t t = max64(first, a->used - 2); t < a->used; t++)

@@ -9,7 +9,7 @@ INLINE void transform_line(int m, int integer, vf32 y[6])
         transform_products(m, y);
 }
 
-/* One vector of one tile's products, as outputs. Both are s32 if `integer`. */
+/* Transforms one vector of one tile's products into outputs. Both are s32 if `integer`. */
 INLINE void transform_tile(int m, int integer, const float *products, int64_t point_stride,
                            vf32 outputs[4][6])
 {

@@ -45,7 +45,8 @@ KERNEL(winograd, winograd_params)
                 int64_t vectors = ceil_div(min64(TILE_N, cols - c), VLEN);
                 const float *panel =
                     weights + ((col + c) * points + point * vectors * VLEN) * depth;
-                /* The same panel at the next point, or after the last point a pass further on. */
+                /* The weights that are needed next: this panel at the next point, or after the last
+                 * point, those of the next pass. */
                 int64_t ahead = point + 1 < points ? vectors * VLEN
                                                    : p->pass_cols * points - point * vectors * VLEN;
                 t.out = products + point * product_stride + c;

@@ -39,7 +39,7 @@ class Blocking(NamedTuple):
 
 
 def longest_pass(isa: Isa) -> int:
-    """BLOCK_DEPTH, or twice that for a panel so narrow that it still fits easily in L2."""
+    """The words to sum in one pass: BLOCK_DEPTH, or twice that if the panel is narrow."""
     return 2 * BLOCK_DEPTH if isa.tile_cols <= 16 else BLOCK_DEPTH
 
 

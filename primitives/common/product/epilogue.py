@@ -51,7 +51,7 @@ def _over_result(problem: ProductProblem, program: Program, name: str) -> Tensor
     dims, result_dims = problem.args[owner].dims, problem.args[problem.result].dims
     steps = dict(zip(axes, dense_strides([dims[axis] for axis in axes]), strict=True))
     if axes and owner == "weights" and problem.result_groups > 1:
-        # No one stride walks channels that are (group, axis 1), so they are copied into order.
+        # A single stride cannot step through (group, channel), so the values are copied in order.
         shape = (problem.result_groups, dims[1])
         by_group = strided(shape, given.dtype, (steps.get(0, 0), steps.get(1, 0)))
         ordered = program.book_dense(name, shape, given.dtype)

@@ -98,7 +98,7 @@ def _is_one_float(operand: Operand) -> bool:
 
 
 def _fusion(stages: _Stages, dtype: DataType, integer: bool) -> Fusion:
-    """Matches the stages, in order, against the usual epilogue. Of no kind if they do not fit."""
+    """Matches the stages against the usual epilogue. If they differ, the result has no kind."""
     if not stages.is_contiguous(stages.operands[0]):
         return Fusion()
     is_bare = not stages.left

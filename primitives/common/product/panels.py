@@ -142,7 +142,7 @@ def _pack(program: Program, plain: Tensor, dst: Tensor) -> None:
         cols, batches = _count(part.n), _count(part.batch)
         batch_dims, batch_strides = _walk(part.batch, strides, 1)
         n = _walk(part.n, strides, 4)
-        # Contiguous columns are best read in long runs; any others a panel at a time.
+        # Contiguous columns are read in long runs. Others are read one panel at a time.
         block_cols = 128 if n[1][-1] == 1 and batches * cols >= 512 else max(panel_cols, 16)
         first = sum([index * stride for index, stride in zip(part.start, strides, strict=True)])
         params = {
