@@ -11,6 +11,7 @@ from primdnn.engine import parse
 from primdnn.engine.describe.attr import int32
 from primdnn.engine.describe.problem import Problem
 from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
+from primdnn.engine.runtime.executor import Executor
 from primdnn.engine.tensor.data_type import F32, S32
 from primdnn.engine.tensor.dlpack import as_ndarray
 from primdnn.engine.tensor.memory import Array, Memory, address_of
@@ -58,11 +59,11 @@ class Binder:
             if j < i or not other_is_output
         ]
 
-    def bind(self, args: dict[str, Any], *, deferred: bool) -> tuple[list[int], bool]:
+    def bind(self, args: dict[str, Any], executor: Executor) -> tuple[list[int], bool]:
         """Returns the slot table, and whether an output is one of the inputs.
 
-        Each value in `args` is replaced by whatever keeps its address valid. `deferred` says that
-        the run will read the buffers later, so a copy of one will not do.
+        Each value in `args` is replaced by whatever keeps its address valid. If the executor
+        will read the buffers later, a copy of one will not do.
         """
         if len(args) != len(self._names):
             self._refuse_names(args)
@@ -88,7 +89,7 @@ class Binder:
             else:
                 if name not in args:
                     self._refuse_names(args)
-                value = args[name] = self._checked(name, desc, value, deferred)
+                value = args[name] = self._checked(name, desc, value, executor.defers)
                 if isinstance(value, Memory):
                     address, writable = value.address, value.writable
                 else:

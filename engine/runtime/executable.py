@@ -29,7 +29,7 @@ class Executable:
 
     def execute(self, executor: Executor, args: dict[str, Any], wait: bool = False) -> Event:
         """Checks the arguments, and hands the execution over. `wait` is as for `submit`."""
-        addresses, in_place = self._binder.bind(args, deferred=executor.defers)
+        addresses, in_place = self._binder.bind(args, executor)
         return executor.execute(self._operations[in_place], addresses, args, wait)
 
     def execute_described(self, executor: Executor, arrays: dict[str, Array]) -> Event:
