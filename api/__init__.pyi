@@ -28,6 +28,19 @@ from .primitives.binary import BinaryDesc, SumDesc
 from .primitives.concat import ConcatDesc
 from .primitives.convolution import ConvolutionDesc, DeconvolutionDesc
 from .primitives.eltwise import EltwiseDesc
+from .primitives.indexing import (
+    ArgMaxDesc,
+    ArgMinDesc,
+    CumsumDesc,
+    GatherDesc,
+    GatherElementsDesc,
+    PadDesc,
+    RotaryDesc,
+    ScatterDesc,
+    ScatterElementsDesc,
+    SelectDesc,
+    TopKDesc,
+)
 from .primitives.inner_product import InnerProductDesc
 from .primitives.matmul import MatmulDesc
 from .primitives.norm import BatchNormDesc, GroupNormDesc, LayerNormDesc
@@ -41,6 +54,8 @@ from .primitives.softmax import SoftmaxDesc
 __version__: str
 
 __all__ = [
+    "ArgMaxDesc",
+    "ArgMinDesc",
     "AttentionDesc",
     "Attr",
     "BatchNormDesc",
@@ -49,6 +64,7 @@ __all__ = [
     "CastDesc",
     "ConcatDesc",
     "ConvolutionDesc",
+    "CumsumDesc",
     "DataType",
     "DeconvolutionDesc",
     "Descriptor",
@@ -56,6 +72,8 @@ __all__ = [
     "Engine",
     "Error",
     "Event",
+    "GatherDesc",
+    "GatherElementsDesc",
     "GroupNormDesc",
     "InnerProductDesc",
     "InvalidArgumentsError",
@@ -63,6 +81,7 @@ __all__ = [
     "MatmulDesc",
     "Memory",
     "MemoryDesc",
+    "PadDesc",
     "PerformanceWarning",
     "Plan",
     "PoolingDesc",
@@ -78,10 +97,15 @@ __all__ = [
     "ReshapeDesc",
     "RoiAlignDesc",
     "RoiPoolingDesc",
+    "RotaryDesc",
+    "ScatterDesc",
+    "ScatterElementsDesc",
+    "SelectDesc",
     "SoftmaxDesc",
     "Status",
     "Stream",
     "SumDesc",
+    "TopKDesc",
     "TransposeDesc",
     "UnimplementedError",
     "cache_clear",

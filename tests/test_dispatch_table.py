@@ -58,6 +58,17 @@ def samples(dtype, layout):
     yield dnn.TransposeDesc, {"src": image}
     yield dnn.ReshapeDesc, {"src": image, "shape": (-1,)}
     yield dnn.ConcatDesc, {"srcs": [image, image], "axis": 1}
+    yield dnn.SelectDesc, {"condition": dnn.MemoryDesc(IMAGE, "bool"), "src0": image, "src1": image}
+    places = {"src": image, "indices": dnn.MemoryDesc(IMAGE, "s64")}
+    yield dnn.GatherDesc, places
+    yield dnn.GatherElementsDesc, places
+    yield dnn.ScatterDesc, {"src": image, "indices": dnn.MemoryDesc((2,), "s64"), "updates": image}
+    yield dnn.ScatterElementsDesc, {**places, "updates": image}
+    yield dnn.PadDesc, {"src": image, "padding": 1}
+    yield dnn.RotaryDesc, {"src": image, "cos": tensor((14, 7)), "sin": tensor((14, 7))}
+    for descriptor in (dnn.CumsumDesc, dnn.ArgMaxDesc, dnn.ArgMinDesc):
+        yield descriptor, {"src": image, "axis": 1}
+    yield dnn.TopKDesc, {"src": image, "k": 3}
 
 
 def dispatch(engine):

@@ -7,6 +7,19 @@ layout was fastest. Weights are packed on each call: `prepare` is for a layer th
 
 from primdnn.functional._attention import attention
 from primdnn.functional._elementwise import binary, eltwise, reduction
+from primdnn.functional._indexing import (
+    arg_max,
+    arg_min,
+    cumsum,
+    gather,
+    gather_elements,
+    pad,
+    rotary,
+    scatter,
+    scatter_elements,
+    select,
+    top_k,
+)
 from primdnn.functional._movement import cast, concat, reorder, reshape, sum, transpose
 from primdnn.functional._norms import batch_norm, group_norm, layer_norm, softmax
 from primdnn.functional._pooling import avg_pool, max_pool, roi_align, roi_pool
@@ -14,6 +27,8 @@ from primdnn.functional._products import conv, deconv, inner_product, matmul
 from primdnn.functional._resampling import resampling
 
 __all__ = [
+    "arg_max",
+    "arg_min",
     "attention",
     "avg_pool",
     "batch_norm",
@@ -21,20 +36,29 @@ __all__ = [
     "cast",
     "concat",
     "conv",
+    "cumsum",
     "deconv",
     "eltwise",
+    "gather",
+    "gather_elements",
     "group_norm",
     "inner_product",
     "layer_norm",
     "matmul",
     "max_pool",
+    "pad",
     "reduction",
     "reorder",
     "resampling",
     "reshape",
     "roi_align",
     "roi_pool",
+    "rotary",
+    "scatter",
+    "scatter_elements",
+    "select",
     "softmax",
     "sum",
+    "top_k",
     "transpose",
 ]

@@ -44,6 +44,12 @@ def exactly(value: Any, dtype: DataType) -> Any:
     return whole.astype(dtype.numpy)
 
 
+def beside(value: Any, name: str, tensor: Any) -> Any:
+    """Python's integers exactly, if the other operand is an integer tensor."""
+    dtype = integer_type(name, tensor) if isinstance(value, NUMBERS) else None
+    return exactly(value, dtype) if dtype else value
+
+
 def as_indices(name: str, value: Any) -> Any:
     """An index, or a list of indices or lengths, as s64."""
     if not isinstance(value, NUMBERS):

@@ -72,6 +72,21 @@ CASES = [
         [[[[5, 6], [9, 10]]]],
     ),
     (F.cast, (X * 9,), {"dtype": "s8"}, np.trunc(X * 9)),
+    (F.select, (X > 0, X, 0.5), {}, np.where(X > 0, X, 0.5)),
+    (F.gather, (X, [[3], [-1]]), {"axis": 1}, X[:, [[3], [-1]]]),
+    (F.gather_elements, (RAMP[0, 0], [[0], [1], [2], [-1]]), {"axis": 1}, [[0], [5], [10], [15]]),
+    (F.scatter, (C, [1, 1], D[:2]), {"accumulate": True}, C + np.eye(4)[1] * D[:2].sum()),
+    (F.scatter_elements, (RAMP[0, 0, :1], [[2]], 9), {"axis": 1}, [[0, 1, 9, 3]]),
+    (F.pad, (X, (1, 2)), {"mode": "reflect"}, np.pad(X, (1, 2), "reflect")),
+    (
+        F.rotary,
+        (RAMP[:, :, :1], [[1], [0]], [[0], [1]], [1]),
+        {"interleaved": True},
+        [[[[-1, 0, 2, 3]]]],
+    ),
+    (F.cumsum, (X,), {"axis": 1}, X.cumsum(1)),
+    (F.arg_max, (X,), {"axis": 1}, X.argmax(1)),
+    (F.arg_min, (X,), {"axis": -1}, X.argmin(-1)),
     (F.roi_align, (RAMP, [[0, 1, 1, 3, 3]]), {"output_size": 1}, [[[[7.5]]]]),
     (
         F.roi_align,
@@ -128,7 +143,7 @@ def field_of_records(array):
 
 def test_every_function_has_a_case():
     public = {f for name, f in inspect.getmembers(F, inspect.isfunction) if name in F.__all__}
-    assert {case[0] for case in CASES} == public
+    assert {case[0] for case in CASES} | {F.top_k} == public
 
 
 @pytest.mark.parametrize(

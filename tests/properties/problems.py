@@ -1,8 +1,5 @@
 """A random problem for each primitive, with its oracle."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
 import primdnn as dnn
@@ -15,29 +12,14 @@ from tests.oracles.pooling import pool, pool_backward
 from tests.oracles.resampling import resample
 from tests.oracles.softmax import softmax as soften
 from tests.oracles.softmax import softmax_backward
+from tests.properties import indexing
 from tests.properties.draws import ACTIVATIONS, ALL_TYPES, FLOATS, TYPES
+from tests.properties.problem import Problem
 
 BINARY = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "max": np.maximum, "min": np.minimum},
     **{"ge": np.greater_equal, "lt": np.less, "eq": np.equal, "ne": np.not_equal},
 }
-
-
-class Problem(NamedTuple):
-    """`oracle` takes the inputs in real units. It returns the result before bias and post-ops, or
-    every output by name. It may be off by `tolerance` times its largest value, or times `least`.
-
-    `special` gives the inputs that cannot be arbitrary. `nan` names one that may hold NaN.
-    """
-
-    desc: object
-    oracle: Callable
-    attr: dnn.Attr = dnn.Attr()
-    tolerance: float = 0
-    least: float = 4
-    special: Callable = lambda rng, inputs: {}
-    nan: str = ""
-    hint: object = None
 
 
 def _direction(d, *backward):
@@ -494,4 +476,5 @@ def attention(d):
 PROBLEMS = [
     *(convolution, deconvolution, matmul, inner_product, pooling, roi_operator, reorder, transpose),
     *(reshape, eltwise, binary, summation, concat, softmax, norm, reduction, resampling, attention),
+    *indexing.PROBLEMS,
 ]

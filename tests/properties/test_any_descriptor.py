@@ -50,7 +50,7 @@ def run_on_noise(pd, rng):
     try:
         dnn.Primitive(pd).execute(dnn.Stream(pd.engine), **args)
     except dnn.InvalidArgumentsError as error:
-        assert "box" in str(error) or "zero_point" in str(error)
+        assert any(word in str(error) for word in ("box", "zero_point", "indices", "positions"))
 
 
 def is_small(pd):
