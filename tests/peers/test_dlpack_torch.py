@@ -12,6 +12,8 @@ DTYPES = {
     "s32": torch.int32,
     "s8": torch.int8,
     "u8": torch.uint8,
+    "s64": torch.int64,
+    "bool": torch.bool,
 }
 
 
@@ -45,7 +47,7 @@ def test_tensors_as_arguments(dtype):
         (torch.ones(2, device="meta"), r"on meta.*CPU"),
         (torch.ones(2).to_sparse(), "cannot share"),
         (torch.ones(2, dtype=torch.complex64).conj().imag, "resolve_neg"),
-        (torch.ones(2, dtype=torch.int64), "int64"),
+        (torch.ones(2, dtype=torch.float64), "float64"),
         (torch.ones(2).to(torch.float8_e4m3fn), "cannot share"),
     ],
 )
