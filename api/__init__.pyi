@@ -42,13 +42,17 @@ from .primitives.indexing import (
     TopKDesc,
 )
 from .primitives.inner_product import InnerProductDesc
+from .primitives.lrn import LrnDesc
 from .primitives.matmul import MatmulDesc
 from .primitives.norm import BatchNormDesc, GroupNormDesc, LayerNormDesc
 from .primitives.pooling import PoolingDesc
+from .primitives.prelu import PreluDesc
 from .primitives.reduction import ReductionDesc
 from .primitives.reorder import CastDesc, ReorderDesc, ReshapeDesc, TransposeDesc
 from .primitives.resampling import ResamplingDesc
+from .primitives.rnn import RnnDesc
 from .primitives.roi import RoiAlignDesc, RoiPoolingDesc
+from .primitives.shuffle import ShuffleDesc
 from .primitives.softmax import SoftmaxDesc
 
 __version__: str
@@ -78,6 +82,7 @@ __all__ = [
     "InnerProductDesc",
     "InvalidArgumentsError",
     "LayerNormDesc",
+    "LrnDesc",
     "MatmulDesc",
     "Memory",
     "MemoryDesc",
@@ -86,6 +91,7 @@ __all__ = [
     "Plan",
     "PoolingDesc",
     "PostOp",
+    "PreluDesc",
     "Prepared",
     "Primitive",
     "PrimitiveDesc",
@@ -95,12 +101,14 @@ __all__ = [
     "ReorderDesc",
     "ResamplingDesc",
     "ReshapeDesc",
+    "RnnDesc",
     "RoiAlignDesc",
     "RoiPoolingDesc",
     "RotaryDesc",
     "ScatterDesc",
     "ScatterElementsDesc",
     "SelectDesc",
+    "ShuffleDesc",
     "SoftmaxDesc",
     "Status",
     "Stream",

@@ -179,7 +179,8 @@ def _attributes(pd: PrimitiveDesc, tensors: _Tensors) -> Iterator[str]:
 
 def _post_op(op: PostOp, rank: int) -> str:
     if op.desc is not None:
-        name = f"binary_{op.algorithm}:{op.desc.dtype}" if op.kind == "binary" else op.kind
+        name = f"binary_{op.algorithm}:{op.desc.dtype}"
+        name = "prelu" if name == "binary_prelu:f32" else name
         return f"{name}:{_broadcast_mask(op.desc.dims, rank)}"
     if op.kind == "sum":
         text = f"sum:{op.scale:g}:{op.zero_point}".removesuffix(":0")

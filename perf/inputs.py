@@ -28,8 +28,12 @@ def inputs(problem: Problem) -> dict[str, NDArray[Any]]:
             "attention_mask": np.ones_like(tokens),
             "token_type_ids": np.zeros_like(tokens),
         }
-    return {
+    arrays = {
         name: _boxes(problem) if name == "rois" else operand(name, tensor.dims, tensor.dtype)
         for name, tensor in problem.tensors.items()
         if name != "dst"
     }
+    if problem.kind == "rnn":  # larger weights would make the state chaotic
+        for name in ("weights", "weights_state"):
+            arrays[name] /= np.sqrt(arrays[name].shape[2])
+    return arrays

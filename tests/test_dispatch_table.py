@@ -39,13 +39,17 @@ def samples(dtype, layout):
             yield dnn.MatmulDesc, {"src": src, "weights": given}
             yield dnn.InnerProductDesc, {"src": src, "weights": given.permute((1, 0))}
     yield dnn.AttentionDesc, dict.fromkeys(("query", "key", "value"), tensor(IMAGE))
+    recurrent = {"weights": tensor((1, 32, 64), "any"), "weights_state": tensor((1, 32, 8), "any")}
+    yield dnn.RnnDesc, {"src": tensor((5, 2, 64)), "algorithm": "lstm", **recurrent}
     for algorithm, kernel in itertools.product(POOLS, (3, 14)):
         yield dnn.PoolingDesc, {"src": image, "algorithm": algorithm, "kernel": kernel}
     yield dnn.RoiPoolingDesc, {**boxes, "algorithm": "max"}
     yield dnn.RoiAlignDesc, {**boxes, "algorithm": "avg"}
-    yield dnn.ResamplingDesc, {"src": image, "algorithm": "linear", "output_size": 20}
+    for algorithm in ("nearest", "linear"):
+        yield dnn.ResamplingDesc, {"src": image, "algorithm": algorithm, "output_size": 20}
     yield dnn.EltwiseDesc, {"src": image, "algorithm": "relu"}
     yield dnn.BinaryDesc, {"src0": image, "src1": image, "algorithm": "add"}
+    yield dnn.PreluDesc, {"src": image, "weights": tensor((32, 1, 1))}
     yield dnn.SumDesc, {"srcs": [image, image]}
     for axis in (1, -1):
         yield dnn.SoftmaxDesc, {"src": image, "axis": axis}
@@ -53,6 +57,8 @@ def samples(dtype, layout):
     yield dnn.LayerNormDesc, {"src": matrix}
     yield dnn.BatchNormDesc, {"src": image}
     yield dnn.GroupNormDesc, {"src": image, "groups": 4}
+    yield dnn.LrnDesc, {"src": image, "size": 5}
+    yield dnn.ShuffleDesc, {"src": image, "groups": 4}
     yield dnn.ReorderDesc, {"src": image, "dst": tensor(IMAGE)}
     yield dnn.CastDesc, {"src": image, "dst": tensor(IMAGE)}
     yield dnn.TransposeDesc, {"src": image}

@@ -69,9 +69,9 @@ def _post_op(entry: str, dst: Tensor) -> Iterator[Step]:
     name = spelled.lower().removeprefix("eltwise_").removeprefix("binary_")
     if name == "select" or name.startswith(("dw", "depthwise")) or name.endswith("_inplace"):
         raise UnsupportedError(f"there is no post-op {quote(name)}")
-    # `pow` is both: its binary form names a type first.
-    is_eltwise_pow = name == "pow" and not (fields and re.fullmatch(r"[a-z]+[0-9]+", fields[0]))
-    if name in BINARY_ALGORITHMS and not is_eltwise_pow:
+    # `pow` and `prelu` have two forms, and the binary one names a type first.
+    names_type = bool(fields and re.fullmatch(r"[a-z]+[0-9]+", fields[0]))
+    if name in BINARY_ALGORITHMS and (names_type or name not in ("pow", "prelu")):
         if not 1 <= len(fields) <= 3:
             raise InputError(f"post-op {quote(entry)} must be ALG:TYPE[:MASK[:TAG]]")
         yield Step(name, operand=_operand(dst, *fields))

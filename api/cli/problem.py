@@ -103,7 +103,8 @@ class Problem:
     def flops(self) -> int:
         """Multiplies and adds by the textbook method; 0 for a primitive that memory bounds."""
         if self.kind == "attention" and not self.described:
-            return 4 * self.tensors["query"].size * self.tensors["key"].dims[-2]
+            products = 5 if self.direction.startswith("backward") else 2
+            return 2 * products * self.tensors["query"].size * self.tensors["key"].dims[-2]
         if not self.reduction:
             return 0
         return 2 * self.reduction * self.tensors["src" if self.kind == "deconv" else "dst"].size

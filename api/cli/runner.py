@@ -35,8 +35,6 @@ def _memory_desc(tensor: Tensor) -> dnn.MemoryDesc:
 
 
 def _post_op(step: Step) -> dnn.PostOp:
-    if step.operand and step.algorithm == "prelu":
-        return dnn.PostOp(kind="prelu", desc=_memory_desc(step.operand))
     if step.operand:
         return dnn.PostOp.binary(step.algorithm, _memory_desc(step.operand))
     if step.algorithm == "sum":

@@ -6,7 +6,7 @@ layout was fastest. Weights are packed on each call: `prepare` is for a layer th
 """
 
 from primdnn.functional._attention import attention
-from primdnn.functional._elementwise import binary, eltwise, reduction
+from primdnn.functional._elementwise import binary, eltwise, prelu, reduction
 from primdnn.functional._indexing import (
     arg_max,
     arg_min,
@@ -20,11 +20,12 @@ from primdnn.functional._indexing import (
     select,
     top_k,
 )
-from primdnn.functional._movement import cast, concat, reorder, reshape, sum, transpose
-from primdnn.functional._norms import batch_norm, group_norm, layer_norm, softmax
+from primdnn.functional._movement import cast, concat, reorder, reshape, shuffle, sum, transpose
+from primdnn.functional._norms import batch_norm, group_norm, layer_norm, lrn, softmax
 from primdnn.functional._pooling import avg_pool, max_pool, roi_align, roi_pool
 from primdnn.functional._products import conv, deconv, inner_product, matmul
 from primdnn.functional._resampling import resampling
+from primdnn.functional._rnn import rnn
 
 __all__ = [
     "arg_max",
@@ -44,19 +45,23 @@ __all__ = [
     "group_norm",
     "inner_product",
     "layer_norm",
+    "lrn",
     "matmul",
     "max_pool",
     "pad",
+    "prelu",
     "reduction",
     "reorder",
     "resampling",
     "reshape",
+    "rnn",
     "roi_align",
     "roi_pool",
     "rotary",
     "scatter",
     "scatter_elements",
     "select",
+    "shuffle",
     "softmax",
     "sum",
     "top_k",

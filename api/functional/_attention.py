@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import primdnn as dnn
 from primdnn.engine.tensor.memory import Array, TensorLike
 from primdnn.functional._call import call
+from primdnn.functional._numbers import as_indices
 
 
 def attention(
@@ -14,9 +17,15 @@ def attention(
     mask: TensorLike | None = None,
     *,
     scale: float | None = None,
-    causal: bool = False,
+    causal: bool | str = False,
+    window: int | None = None,
+    key_lengths: TensorLike | Sequence[int] | None = None,
     out: TensorLike | None = None,
 ) -> Array:
-    """Scaled dot-product attention on (batch, heads, length, size). `mask` is added to scores."""
+    """Scaled dot-product attention on (batch, heads, length, size).
+
+    A floating `mask` is added to the scores, and a bool one hides the keys where it is false.
+    """
     tensors = {"query": query, "key": key, "value": value, "mask": mask}
-    return call(dnn.AttentionDesc, tensors, out, scale=scale, causal=causal)
+    tensors["key_lengths"] = as_indices("key_lengths", key_lengths)
+    return call(dnn.AttentionDesc, tensors, out, scale=scale, causal=causal, window=window)

@@ -71,6 +71,20 @@ def binary(
     )
 
 
+def prelu(
+    x: TensorLike,
+    w: TensorLike | float,
+    *,
+    out: TensorLike | None = None,
+    post_ops: Sequence[dnn.PostOp] = (),
+    **operands: TensorLike,
+) -> Array:
+    """`x` where it is positive, and elsewhere `x * w`. `w` broadcasts as in NumPy."""
+    if isinstance(w, NUMBERS) and (dtype := integer_type("src", x)):
+        w = exactly(w, dtype)
+    return call(dnn.PreluDesc, {"src": x, "weights": w}, out, post_ops, operands)
+
+
 def reduction(
     x: TensorLike,
     algorithm: str,

@@ -43,6 +43,11 @@ def reshape(x: TensorLike, shape: Sequence[int], *, out: TensorLike | None = Non
     return call(dnn.ReshapeDesc, {"src": x}, out, shape=shape)
 
 
+def shuffle(x: TensorLike, groups: int, axis: int = 1, *, out: TensorLike | None = None) -> Array:
+    """Cuts an axis into `groups` equal runs, and takes one element from each in turn."""
+    return call(dnn.ShuffleDesc, {"src": x}, out, groups=groups, axis=axis)
+
+
 def concat(srcs: Sequence[TensorLike], axis: int, *, out: TensorLike | None = None) -> Array:
     """Joins tensors along an axis."""
     return call(_joined_desc, _numbered(srcs), out, descriptor=dnn.ConcatDesc, axis=axis)

@@ -117,3 +117,19 @@ def _norm_desc(
 ) -> dnn.Descriptor:
     """A norm's descriptor says only whether there is a scale and a shift."""
     return descriptor(**fields | {name: name in fields for name in ("scale", "shift")})
+
+
+def lrn(
+    x: TensorLike,
+    size: int,
+    *,
+    algorithm: str = "across_channels",
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    out: TensorLike | None = None,
+) -> Array:
+    """Local response normalization over `size` neighbouring channels, or `within_channel`."""
+    return call(
+        dnn.LrnDesc, {"src": x}, out, algorithm=algorithm, size=size, alpha=alpha, beta=beta, k=k
+    )

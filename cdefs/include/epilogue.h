@@ -25,6 +25,7 @@ enum binary_algorithm {
     BINARY_AND,
     BINARY_OR,
     BINARY_XOR,
+    BINARY_PRELU,
     BINARY_COUNT
 };
 

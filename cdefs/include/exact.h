@@ -3,8 +3,8 @@
 #include "epilogue.h"
 #include "grid.h"
 
-/* Steps that are not binary algorithms. STEP_LEAK multiplies the negative values alone. */
-enum { STEP_NEGATE = 32, STEP_ABS, STEP_LEAK };
+/* Steps that are not binary algorithms. */
+enum { STEP_NEGATE = 32, STEP_ABS };
 
 /* x = x (algorithm) operand. With no operand, it takes `whole`; in doubles, `real`. */
 struct exact_step {

@@ -28,11 +28,12 @@ struct kernel_table {
 const struct kernel_table *const *primdnn_tables(void);
 int primdnn_cpu_has(const char *feature);
 
-/* Items are independent. `threads` is the most that the job can keep busy. */
+/* Items are independent. `threads` is the most that the job can keep busy. The job runs
+ * `rounds` times, each finishing before the next starts, and the items' numbers count on. */
 struct job {
     kernel_fn *run;
     const void *params;
-    int64_t items;
+    int64_t items, rounds;
     int threads;
 };
 

@@ -2,7 +2,7 @@
 #include "epilogue.h"
 #include "grid.h"
 
-enum { WALK_OPERANDS = 4 };
+enum { WALK_OPERANDS = 5 };
 
 /* Tensors of the same dims, seen as rows and columns. A row is a row-major index over `row_dims`.
  */

@@ -40,6 +40,7 @@ double reference_binary(enum binary_algorithm algorithm, double x, double y)
     case BINARY_DIV_FLOOR: return y == 0 ? x / y : rint((x - fmod(x, y)) / y) - rounds_down(x, y);
     case BINARY_AND: return x != 0 && y != 0;
     case BINARY_OR: return x != 0 || y != 0;
+    case BINARY_PRELU: return x < 0 ? x * y : x;
     case BINARY_XOR: return (x != 0) != (y != 0);
     default: __builtin_trap();
     }

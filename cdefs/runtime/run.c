@@ -21,7 +21,7 @@ int primdnn_thread_limit(void)
 struct task {
     const struct job *job;
     struct context first_thread;
-    int64_t local_bytes;
+    int64_t local_bytes, first_item;
 };
 
 static void run_item(void *arg, int thread, int64_t item)
@@ -29,7 +29,7 @@ static void run_item(void *arg, int thread, int64_t item)
     const struct task *task = arg;
     struct context ctx = task->first_thread;
     ctx.local += (uintptr_t)(thread * task->local_bytes);
-    task->job->run(task->job->params, &ctx, item);
+    task->job->run(task->job->params, &ctx, task->first_item + item);
 }
 
 /* Writes where the scratch is into `slots`. */
@@ -51,7 +51,10 @@ static void run_program(struct runner *runner, const struct program *program, ui
     for (int i = 0; i < program->job_count && !runner->fault.code; i++) {
         task.job = &program->jobs[i];
         int threads = task.job->threads < most ? task.job->threads : most;
-        pool_run(run_item, &task, task.job->items, threads, float_mode);
+        for (int64_t round = 0; round < task.job->rounds; round++) {
+            task.first_item = round * task.job->items;
+            pool_run(run_item, &task, task.job->items, threads, float_mode);
+        }
         runner->faulty_job = i;
     }
 }

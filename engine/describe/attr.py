@@ -12,7 +12,7 @@ from primdnn.engine.tensor.memory_desc import MemoryDesc
 COMPARISONS = ("ge", "gt", "le", "lt", "eq", "ne")
 BINARY_ALGORITHMS = (
     *("add", "sub", "mul", "div", "max", "min", *COMPARISONS),
-    *("pow", "mod", "fmod", "div_trunc", "div_floor", "and", "or", "xor"),
+    *("pow", "mod", "fmod", "div_trunc", "div_floor", "and", "or", "xor", "prelu"),
 )
 
 
@@ -50,6 +50,11 @@ class PostOp:
     def binary(cls, algorithm: str, desc: MemoryDesc) -> "PostOp":
         """Combines with a tensor, broadcast as in NumPy. At index i, its name is `post_op_i`."""
         return cls(kind="binary", algorithm=algorithm, desc=desc)
+
+    @classmethod
+    def prelu(cls, desc: MemoryDesc) -> "PostOp":
+        """Multiplies the negative values by a tensor of slopes, as a binary post-op."""
+        return cls.binary("prelu", desc)
 
     def __reduce__(self) -> pickles.Reduced:
         return pickles.reduced("PostOp", **vars(self))

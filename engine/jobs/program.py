@@ -76,6 +76,7 @@ class Job(NamedTuple):
     items: int
     threads: int
     describe_fault: Callable[[Fault], str]
+    rounds: int
 
 
 class Includable(Protocol):
@@ -153,6 +154,7 @@ class Program:
         *,
         items: int,
         cycles: float,
+        rounds: int = 1,
         isa: Isa | None = None,
         describe_fault: Callable[[Fault], str] = str,
     ) -> None:
@@ -162,19 +164,24 @@ class Program:
         time for the whole job on one thread, which keeps small jobs on the caller. `isa` is for
         a packing job, whose format may belong to another instruction set. `describe_fault` puts
         a fault that the job reports into words.
+
+        With `rounds`, the job runs that many times in turn, and round r has the items from
+        `r * items` on. `cycles` is then for one round.
         """
-        if items <= 0:
+        if items <= 0 or rounds <= 0:
             return
-        if items >> 62:
-            raise UnimplementedError(f"a size is too large for its kernel: {items} items")
+        if (items * rounds) >> 62:
+            raise UnimplementedError(f"a size is too large for its kernel: {items * rounds} items")
         found = (isa or self.isa).kernels[kernel]
         threads = max(1, int(min(items, cycles / CYCLES_PER_THREAD, lib.MAX_THREADS)))
         struct = _new(found.params_type, params)
-        self.jobs.append(Job(kernel, found, struct, items, threads, describe_fault))
+        self.jobs.append(Job(kernel, found, struct, items, threads, describe_fault, rounds))
 
     def seal(self) -> None:
         """Builds `native`, the `struct program`, whose parts this object keeps alive."""
-        jobs = [(job.kernel.run, job.params, job.items, job.threads) for job in self.jobs]
+        jobs = [
+            (job.kernel.run, job.params, job.items, job.rounds, job.threads) for job in self.jobs
+        ]
         self._native_jobs = ffi.new("struct job[]", jobs)
         sizes = (self._bytes[lib.SLOT_SHARED], self._bytes[lib.SLOT_LOCAL])
         self.native = ffi.new(

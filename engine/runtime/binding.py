@@ -74,7 +74,7 @@ class Binder:
             if kind not in _OWN_TYPES and (view := view_of(value)) is not None:
                 value = args[name] = view
                 kind = ndarray
-            if kind is Memory and value.desc == desc:
+            if kind is Memory and (value.desc is desc or value.desc == desc):
                 address, writable = value.address, value.writable
             elif (
                 kind is ndarray

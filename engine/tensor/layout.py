@@ -29,6 +29,11 @@ def round_up(a: int, multiple: int) -> int:
     return -(-a // multiple) * multiple
 
 
+def odd_lines(floats: int) -> int:
+    """A pitch of an odd number of cache lines, which spreads rows over every set of the cache."""
+    return (ceil_div(floats, 16) | 1) * 16
+
+
 def dense_strides(dims: Sequence[int], order: Iterable[int] | None = None) -> Dims:
     """The strides of a tensor with no gaps. `order` lists its axes, outermost first."""
     strides = [0] * len(dims)

@@ -17,6 +17,7 @@ DESCRIPTORS: dict[str, Any] = {
     "conv": dnn.ConvolutionDesc,
     "deconv": dnn.DeconvolutionDesc,
     "inner_product": dnn.InnerProductDesc,
+    "resampling": dnn.ResamplingDesc,
     "max_pool": partial(dnn.PoolingDesc, algorithm="max"),
     "avg_pool": partial(dnn.PoolingDesc, algorithm="avg_include_padding"),
 }

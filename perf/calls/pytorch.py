@@ -26,12 +26,27 @@ def _windowed(name: str) -> Callable[..., Any]:
     return function
 
 
+def _attention(query: Any, key: Any, *others: Any, causal: bool = False) -> Any:
+    options = {"is_causal": causal, "enable_gqa": query.shape[1] != key.shape[1]}
+    return functional.scaled_dot_product_attention(query, key, *others, **options)
+
+
+def _resampling(x: Any, algorithm: str, output_size: Any) -> Any:
+    prefix = ("", "bi", "tri")[x.ndim - 3]
+    mode = "nearest-exact" if algorithm == "nearest" else prefix + algorithm
+    return functional.interpolate(x, output_size, mode=mode)
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "conv": _windowed("conv"),
     "deconv": _windowed("conv_transpose"),
     "max_pool": _windowed("max_pool"),
     "avg_pool": _windowed("avg_pool"),
     "adaptive_avg_pool": _windowed("adaptive_avg_pool"),
+    "attention": _attention,
+    "resampling": _resampling,
+    "shuffle": functional.channel_shuffle,
+    "lrn": functional.local_response_norm,
     "matmul": torch.matmul,
     "inner_product": functional.linear,
 }

@@ -15,7 +15,7 @@ from primdnn import DataType
 from primdnn.cli.operands import operand, output_names, quantization_operands
 from primdnn.cli.problem import Problem, Tensor
 
-from . import Loaded, Settings, UnsupportedError
+from . import Loaded, Settings, UnsupportedError, onednn_rnn
 
 _ALLOCATE = api.Handle(-1)
 _USE_SCALE_AND_SHIFT = 6
@@ -62,6 +62,12 @@ def _window(problem: Problem) -> list[Any]:
     return [api.dims(row) for row in rows]
 
 
+def _impl_name(pd: api.Handle) -> str:
+    impl = ctypes.c_char_p()
+    api.call("primitive_desc_query", pd, api.QUERY_IMPL_INFO, 0, ctypes.byref(impl))
+    return (impl.value or b"").decode()
+
+
 class Library:
     """Runs each problem with one call of `dnnl_primitive_execute`."""
 
@@ -76,10 +82,10 @@ class Library:
     def load(self, problem: Problem) -> Loaded:
         """Create the primitive, and reorder the inputs into its layouts."""
         self.owned.close()
+        if problem.kind == "rnn":
+            return self._load_rnn(problem)
         pd, primitive = self._create(problem)
-        impl = ctypes.c_char_p()
-        api.call("primitive_desc_query", pd, api.QUERY_IMPL_INFO, 0, ctypes.byref(impl))
-        impl_name = (impl.value or b"").decode()
+        impl_name = _impl_name(pd)
         if self.time_creation:
             return Loaded(impl_name, lambda: self._create(problem))
         memories = self._arguments(problem, pd)
@@ -93,6 +99,47 @@ class Library:
             return values
 
         return Loaded(impl_name, self._bind(primitive, memories), result)
+
+    def _load_rnn(self, problem: Problem) -> Loaded:
+        """A backward pass follows one forward pass, whose results and workspace it reads."""
+        slots, is_backward = onednn_rnn.arguments(problem), problem.direction == "backward"
+        descs = [a and self._memory_desc(Tensor(a.values.shape, layout=a.layout)) for a in slots]
+        arguments = {a.number: a.values for a in slots if a}
+        way = onednn_rnn.DIRECTIONS[problem.options["direction"]]
+
+        def create(name: str, prop_kind: str, *rest: Any) -> api.Handle:
+            function = f"{onednn_rnn.family(problem)}_{name}_primitive_desc_create"
+            head = (self.engine, api.PROP_KINDS[prop_kind], way, *descs)
+            return self._own("primitive_desc", function, *head, *rest, None)
+
+        def bind(pd: api.Handle, kept: dict[int, api.Handle]) -> Any:
+            for number in arguments.keys() - kept.keys():
+                kept[number] = self._new_memory(pd, number)
+                self._reorder(self._wrap(arguments[number], "f32"), kept[number])
+            return self._bind(self._own("primitive", "primitive_create", pd), kept)
+
+        pd = create("forward", "forward_training" if is_backward else "forward_inference", 0)
+        workspace, shown = api.ARGUMENTS["workspace"], api.ARGUMENTS["dst"]
+        memories = {workspace: self._new_memory(pd, workspace)}
+        run = bind(pd, memories)
+        if is_backward:
+            run()
+            pd = create("backward", "backward", *descs, onednn_rnn.OVERWRITE_DIFF_WEIGHTS, pd)
+            arguments |= {onednn_rnn.DIFF + number: values for number, values in arguments.items()}
+            packed = {a.number for a in slots if a and a.layout}
+            memories = {number: m for number, m in memories.items() if number not in packed}
+            run, shown = bind(pd, memories), api.ARGUMENTS["diff_src"]
+
+        def result() -> NDArray[Any]:
+            values = np.empty_like(arguments[shown])
+            self._reorder(memories[shown], self._wrap(values, "f32"))
+            return values
+
+        return Loaded(_impl_name(pd), run, result)
+
+    def _new_memory(self, pd: api.Handle, number: int) -> api.Handle:
+        desc = api.Handle(api.lib.dnnl_primitive_desc_query_md(pd, api.QUERY_ARGUMENT, number))
+        return self._own("memory", "memory_create", desc, self.engine, _ALLOCATE)
 
     def _create(self, problem: Problem) -> tuple[api.Handle, api.Handle]:
         pd = self._primitive_desc(problem)
@@ -200,6 +247,18 @@ class Library:
             case "layer_norm":
                 rest = [None, ctypes.c_float(1e-5), _USE_SCALE_AND_SHIFT]
                 return "layer_normalization_forward", [prop_kind, src, dst, *rest]
+            case "lrn":
+                factors = map(ctypes.c_float, (1e-4, 0.75, 1))
+                across, size = (
+                    api.ALGORITHMS["lrn_across_channels"],
+                    ctypes.c_int64(options["size"]),
+                )
+                return "lrn_forward", [prop_kind, across, src, dst, size, *factors]
+            case "prelu":
+                return "prelu_forward", [prop_kind, src, weights, dst]
+            case "shuffle":
+                group_size = problem.tensors["src"].dims[1] // options["groups"]
+                return "shuffle_forward", [prop_kind, src, dst, 1, ctypes.c_int64(group_size)]
             case "binary":
                 return "binary", [algorithm("binary"), descs["src0"], descs["src1"], dst]
         raise UnsupportedError(f"no {kind}")
@@ -216,14 +275,9 @@ class Library:
             if step.operand:
                 tensors[f"post_op_{i}"] = step.operand
                 indices[f"post_op_{i}"] = api.POST_OP * (i + 1) | api.ARGUMENTS["src1"]
-        memories = {}
-        for name in (*tensors, "workspace"):
-            desc = api.Handle(
-                api.lib.dnnl_primitive_desc_query_md(pd, api.QUERY_ARGUMENT, indices[name])
-            )
-            memories[indices[name]] = self._own(
-                "memory", "memory_create", desc, self.engine, _ALLOCATE
-            )
+        memories = {
+            indices[name]: self._new_memory(pd, indices[name]) for name in (*tensors, "workspace")
+        }
         for name, tensor in tensors.items():
             values = operand(name, tensor.dims, tensor.dtype, narrow=True)
             if "weights" in name:

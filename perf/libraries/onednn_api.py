@@ -13,7 +13,7 @@ from . import UnsupportedError
 
 Handle = ctypes.c_void_p
 DATA_TYPES = {"f16": 1, "bf16": 2, "f32": 3, "s32": 4, "s8": 5, "u8": 6}
-PROP_KINDS = {"forward_training": 64, "forward_inference": 96}
+PROP_KINDS = {"forward_training": 64, "forward_inference": 96, "backward": 128}
 ARGUMENTS = {
     "src": 1,
     "src0": 1,
@@ -85,5 +85,5 @@ def _values_by_name(to_text: Callable[[int], bytes], *starts: int, count: int) -
 # Asking the library for its enums' names keeps this right for any release.
 TAGS = _values_by_name(lib.dnnl_fmt_tag2str, 0, count=1500)
 ALGORITHMS = _values_by_name(
-    lib.dnnl_alg_kind2str, 0, 0x1FF, 0x2FF, 0x3FF, 0x1FFF0, 0x30000, count=64
+    lib.dnnl_alg_kind2str, 0, 0x1FF, 0x2FF, 0x3FF, 0xAFF, 0x1FFF0, 0x30000, count=64
 )

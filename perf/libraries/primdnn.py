@@ -1,6 +1,7 @@
 """primdnn itself."""
 
 import warnings
+from dataclasses import replace
 
 import minilm
 import primdnn as dnn
@@ -61,4 +62,18 @@ class Library:
                     dnn.PrimitiveDesc(self.engine, *describe(problem), impl=impl)
                 ),
             )
+        if problem.kind == "rnn":
+            self._give_inputs(run)
+        if problem.kind == "attention" and problem.direction == "backward":
+            return Loaded(run.pd.impl_name, run.execute, run.args["diff_query"].numpy)
         return Loaded(run.pd.impl_name, run.execute, lambda: next(iter(run.results().values())))
+
+    def _give_inputs(self, run: Run) -> None:
+        """Replaces the seeded operands with `inputs`, and makes a workspace that matches them."""
+        for name, values in inputs(run.problem).items():
+            if name in run.args:
+                dnn.reorder(self.stream, values, run.args[name])
+        if "workspace" in run.args:
+            desc = replace(describe(run.problem)[0], prop_kind="forward_training")
+            forward = dnn.prepare(desc, None, stream=self.stream, **inputs(run.problem))
+            forward(workspace=run.args["workspace"])

@@ -11,7 +11,7 @@ from primdnn.cli.problem import Problem
 from .. import models
 from ..calls import pytorch as calls
 from ..inputs import inputs
-from . import Loaded, Settings
+from . import Loaded, Settings, pytorch_layers
 
 
 def _resnet50() -> Any:
@@ -38,7 +38,7 @@ def _resnet50() -> Any:
 
 
 class Library:
-    """Runs single calls, attention and ResNet-50, with no autograd."""
+    """Runs single calls and layers, and ResNet-50, with no autograd."""
 
     def __init__(self, settings: Settings) -> None:
         self.version = torch.__version__
@@ -49,7 +49,7 @@ class Library:
         """Wrap the inputs as tensors."""
         if problem.kind == "call":
             return calls.load(problem)
-        tensors = [torch.from_numpy(array) for array in inputs(problem).values()]
-        is_attention = problem.kind == "attention"
-        function = functional.scaled_dot_product_attention if is_attention else _resnet50()
+        if problem.kind in pytorch_layers.KINDS:
+            return pytorch_layers.load(problem)
+        tensors, function = list(map(torch.from_numpy, inputs(problem).values())), _resnet50()
         return Loaded.returning(lambda: function(*tensors).numpy())

@@ -1,6 +1,6 @@
 """The workloads, by the name that `perf.compare` takes."""
 
-from . import cliffs, convolution, frameworks, matmul, movement, rowwise
+from . import cliffs, convolution, frameworks, layers, matmul, movement, rowwise
 from .suite import Suite
 
 SUITES: dict[str, Suite] = {
@@ -8,6 +8,7 @@ SUITES: dict[str, Suite] = {
     **matmul.SUITES,
     **movement.SUITES,
     **rowwise.SUITES,
+    **layers.SUITES,
     **cliffs.SUITES,
     **frameworks.SUITES,
 }

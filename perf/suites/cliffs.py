@@ -121,10 +121,61 @@ _POOLS = [
     call("avg_pool", "8192x16x4x4", kernel=2),
 ]
 
+_ATTENTION = [
+    call("attention", "1x32x1x128", "1x32x2048x128", "1x32x2048x128"),
+    call("attention", "1x32x1x128", "1x8x2048x128", "1x8x2048x128"),
+    call("attention", "1x9x1x64:bf16", "1x3x1024x64:bf16", "1x3x1024x64:bf16"),
+    call("attention", "1x1x1x64", "1x1x100000x64", "1x1x100000x64"),
+    call("attention", "1x12x4x64", "1x12x1500x64", "1x12x1500x64"),
+    call("attention", "1x8x4096x40", "1x8x77x40", "1x8x77x40"),
+    call("attention", "1x4x20000x32", "1x4x1x32", "1x4x1x32"),
+    call("attention", "1x1x1024x512", "1x1x1024x512", "1x1x1024x512"),
+    call("attention", "1x2x1024x1", "1x2x1024x1", "1x2x1024x1"),
+    call("attention", "2048x4x3x16", "2048x4x3x16", "2048x4x3x16"),
+    call("attention", "64x3x49x32", "64x3x49x32", "64x3x49x32", "3x49x49"),
+    call("attention", "256x8x9x64", "256x8x9x64", "256x8x9x64"),
+    call("attention", "1x8x512x64", "1x8x512x64", "1x8x512x64", causal=True),
+    call("attention", "1x8x512x64", "1x8x512x64::abdc", "1x8x512x64", "512x512"),
+    call("attention", "1x8x256x64:f16", "1x8x256x64:f16", "1x8x256x64:f16"),
+]
+
+_RESAMPLINGS = [
+    call("resampling", tensor, algorithm=algorithm, output_size=size, **direction)
+    for tensor, algorithms, size, direction in [
+        ("1x1x512x512", "nearest linear cubic", 1024, {}),
+        ("1x3x512x512::acdb", "nearest linear cubic", 700, {}),
+        ("1x3x1080x1920:u8:acdb", "nearest linear", 224, {}),
+        ("1x3x256x256:u8:acdb", "nearest linear", 512, {}),
+        ("1x3x1080x1920", "nearest linear cubic", (135, 240), {}),
+        ("1x3x2048x2048", "linear", 16, {}),
+        ("1x64x64x64:bf16", "nearest linear", 128, {}),
+        ("1x256x1x1", "nearest linear", 64, {}),
+        ("1x256x2000x1", "nearest linear", (4000, 1), {}),
+        ("4096x16x2x2", "nearest linear", 4, {}),
+        ("1x1x200000", "nearest linear", 800000, {}),
+        ("1x4x32x32x32", "nearest linear", 64, {}),
+        ("1x64x64x64", "nearest linear cubic", 128, {"prop_kind": _DATA}),
+        ("1x3x256x256::acdb", "nearest linear", 512, {"prop_kind": _DATA}),
+        ("1x3x1024x1024", "linear", 64, {"prop_kind": _DATA}),
+        ("1x256x1x1", "linear", 64, {"prop_kind": _DATA}),
+    ]
+    for algorithm in algorithms.split()
+]
+
+_CHANNELS = [
+    call("shuffle", "8x116x28x28::acdb", groups=2),
+    call("shuffle", "8x240x28x28::acdb", groups=8),
+    call("shuffle", "8x116x28x28:u8:acdb", groups=2),
+    call("shuffle", "1x6x512x512::acdb", groups=2),
+    call("shuffle", "4096x64x1x2", groups=4),
+    call("lrn", "1x3x512x512::acdb", size=5),
+    call("lrn", "4096x64x1x1", size=5),
+]
+
 SUITES = {
     "cliffs": Suite(
         "Cliffs",
-        [*_CONVOLUTIONS, *_MATRICES, *_POOLS],
+        [*_CONVOLUTIONS, *_MATRICES, *_POOLS, *_ATTENTION, *_RESAMPLINGS, *_CHANNELS],
         1.0,
         0.67,
         peers=("pytorch", "numpy"),

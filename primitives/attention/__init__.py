@@ -5,8 +5,14 @@ from primdnn.primitives.attention.implementations import (
     ReferenceAttention,
     RowAttention,
     TiledAttention,
+    TiledAttentionBackward,
 )
 
-AttentionDesc.implementations = (TiledAttention, RowAttention, ReferenceAttention)
+AttentionDesc.implementations = (
+    TiledAttention,
+    RowAttention,
+    TiledAttentionBackward,
+    ReferenceAttention,
+)
 
 __all__ = ["AttentionDesc"]

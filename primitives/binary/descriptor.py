@@ -1,6 +1,6 @@
 """`BinaryDesc` and `SumDesc`, and the problem that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from primdnn.engine import parse
@@ -26,18 +26,17 @@ class BinaryProblem(Problem):
         self,
         attr: Attr,
         algorithm: str,
-        srcs: Sequence[MemoryDesc],
+        inputs: Mapping[str, MemoryDesc],
         dst: MemoryDesc | None,
         dims: Dims,
         wraps: bool = False,
     ) -> None:
-        inputs = {f"src{index}": src for index, src in enumerate(srcs)}
         self.algorithm, self.sources, self.wraps = algorithm, list(inputs), wraps
         check_wrap(wraps, attr)
         super().__init__(
             attr,
             inputs,
-            {"dst": output_desc("dst", dst, dims, srcs[0].dtype)},
+            {"dst": output_desc("dst", dst, dims, inputs[self.sources[0]].dtype)},
             post_ops=True,
             quantized=(*inputs, "dst"),
             in_place=[("dst", name) for name in inputs],
@@ -70,7 +69,7 @@ class BinaryDesc(Descriptor):
         """Checks the problem as a whole."""
         dims = broadcast_dims({"src0": self.src0, "src1": self.src1})
         return BinaryProblem(
-            attr, self.algorithm, (self.src0, self.src1), self.dst, dims, self.wrap
+            attr, self.algorithm, {"src0": self.src0, "src1": self.src1}, self.dst, dims, self.wrap
         )
 
 
@@ -89,4 +88,5 @@ class SumDesc(Descriptor):
             raise invalid("srcs", self.srcs, "there must be at least one")
         for index, src in enumerate(self.srcs):
             check_dims(f"srcs[{index}]", src, self.srcs[0].dims)
-        return BinaryProblem(attr, "add", self.srcs, self.dst, self.srcs[0].dims)
+        inputs = {f"src{index}": src for index, src in enumerate(self.srcs)}
+        return BinaryProblem(attr, "add", inputs, self.dst, self.srcs[0].dims)

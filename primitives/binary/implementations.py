@@ -13,7 +13,7 @@ from primdnn.primitives.common.dense import has_arithmetic, leading_order, with_
 from primdnn.primitives.common.exact import Chain, Step, add_exact, exact_chain
 from primdnn.primitives.common.walk import walk_of
 
-_PAIR_ALGORITHMS = ("add", "sub", "mul", "div", "max", "min")
+_PAIR_ALGORITHMS = ("add", "sub", "mul", "div", "max", "min", "prelu")
 _SLOW_ALGORITHMS = ("pow", "mod", "fmod", "div_floor")
 
 
@@ -57,7 +57,8 @@ class VectorBinary(Implementation[BinaryProblem, Config]):
             add_exact(program, chain)
         else:
             per_vector = 40 if problem.algorithm in _SLOW_ALGORITHMS else 4
-            _epilogue(problem, program).add_map(program, program.tensors["src0"], per_vector)
+            first = program.tensors[problem.sources[0]]
+            _epilogue(problem, program).add_map(program, first, per_vector)
 
     def _add_pair(self, program: Program) -> None:
         dst = program.tensors["dst"]
@@ -80,4 +81,5 @@ class ReferenceBinary(Reference[BinaryProblem]):
         if chain := _chain(self.problem):
             add_exact(program, chain, is_reference=True)
         else:
-            _epilogue(self.problem, program).add_reference_map(program, program.tensors["src0"])
+            first = program.tensors[self.problem.sources[0]]
+            _epilogue(self.problem, program).add_reference_map(program, first)

@@ -25,9 +25,9 @@ from primdnn.engine.tensor.data_type import (
 from primdnn.primitives.common.dense import streaming_grid
 from primdnn.primitives.common.walk import walk_of
 
-_OWN_CODES = {"neg": lib.STEP_NEGATE, "abs": lib.STEP_ABS, "leak": lib.STEP_LEAK}
+_OWN_CODES = {"neg": lib.STEP_NEGATE, "abs": lib.STEP_ABS}
 _ADDITIVE = frozenset(("add", "sub", "neg", "abs"))
-_MULTIPLICATIVE = frozenset(("mul", "leak", "pow", "div", "div_trunc", "div_floor", "mod", "fmod"))
+_MULTIPLICATIVE = frozenset(("mul", "prelu", "pow", "div", "div_trunc", "div_floor", "mod", "fmod"))
 # Those whose result may lie beyond the range of their operands.
 _GROWING = _ADDITIVE | _MULTIPLICATIVE - {"mod", "fmod"}
 # This step does nothing, and says that those around it hold only for integers.
@@ -57,7 +57,7 @@ def eltwise_steps(algorithm: str, alpha: float | None, beta: float | None) -> li
     scaling = [] if alpha == 1 else [Step("mul", constant=alpha)]
     match algorithm:
         case "relu":
-            return [Step("leak", constant=alpha) if alpha else Step("max")]
+            return [Step("prelu", constant=alpha) if alpha else Step("max")]
         case "clip" | "clip_v2":
             return [Step("max", constant=alpha), Step("min", constant=beta)]
         case "linear":

@@ -1,8 +1,14 @@
-"""Resampling: nearest and linear resizing."""
+"""Resampling: nearest, linear and cubic resizing."""
 
 from primdnn.primitives.resampling.descriptor import ResamplingDesc
-from primdnn.primitives.resampling.implementations import Channels, ReferenceResampling, Rows
+from primdnn.primitives.resampling.implementations import (
+    Channels,
+    Copy,
+    Pixels,
+    ReferenceResampling,
+    Rows,
+)
 
-ResamplingDesc.implementations = (Channels, Rows, ReferenceResampling)
+ResamplingDesc.implementations = (Channels, Pixels, Rows, Copy, ReferenceResampling)
 
 __all__ = ["ResamplingDesc"]

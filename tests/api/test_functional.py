@@ -120,6 +120,9 @@ CASES = [
     ),
     (F.reduction, (X,), {"algorithm": "mean", "axes": (0, 2)}, X.mean((0, 2), keepdims=True)),
     (F.resampling, (X,), {"algorithm": "nearest", "output_size": 12}, X.repeat(2, 2).repeat(2, 3)),
+    (F.lrn, (X,), {"size": 1, "alpha": 2, "beta": 0.5}, X / np.sqrt(1 + 2 * X * X)),
+    (F.prelu, (X, ROW), {}, np.where(X < 0, X * ROW, X)),
+    (F.shuffle, (X,), {"groups": 2, "axis": -1}, X[..., [0, 3, 1, 4, 2, 5]]),
     (F.concat, ([X, Y[:, :1]],), {"axis": 1}, np.concatenate([X, Y[:, :1]], 1)),
     (F.sum, ([X, Y, X],), {}, 2 * X + Y),
     (
@@ -143,7 +146,7 @@ def field_of_records(array):
 
 def test_every_function_has_a_case():
     public = {f for name, f in inspect.getmembers(F, inspect.isfunction) if name in F.__all__}
-    assert {case[0] for case in CASES} | {F.top_k} == public
+    assert {case[0] for case in CASES} | {F.top_k, F.rnn} == public
 
 
 @pytest.mark.parametrize(

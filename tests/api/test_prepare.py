@@ -125,7 +125,8 @@ def test_every_packed_format_survives_a_pickle(engine, rng):
                 expected = dnn.prepare(desc, stream=dnn.Stream(engine), weights=w)(src=x)
                 loaded = pickle.loads(pickle.dumps(layer))
                 assert loaded(src=x).tobytes() == expected.tobytes(), f"{pd.impl_name} of {desc}"
-    assert formats == set(FORMATS)
+    # test_rnn.py pickles the one that only recurrent layers use.
+    assert formats == set(FORMATS) - {"transposed"}
 
 
 def test_a_constant_may_come_packed(x, w):

@@ -21,6 +21,8 @@ def binary(algorithm, x, y, wrap=False):
     """One result, before it is stored."""
     if algorithm == "pow":
         return _power(x, y, wrap)
+    if algorithm == "prelu":
+        return x * y if x < 0 else x
     if algorithm in ("and", "or", "xor"):
         return int(getattr(operator, f"__{algorithm}__")(x != 0, y != 0))
     if algorithm in ("max", "min"):

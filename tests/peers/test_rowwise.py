@@ -93,15 +93,52 @@ def test_norms(engine, rng, kind, fields, function, layout):
         check(engine, desc, expected=dict(expected), tolerance=3e-6, **inputs)
 
 
-@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("hiding", ["causal", "bottom_right", "added", "bool"])
 @pytest.mark.parametrize(("queries", "keys"), [(70, 130), (130, 70)])
-def test_attention(engine, rng, queries, keys, causal):
+def test_attention(engine, rng, queries, keys, hiding):
     key, value = np.float32(rng.normal(size=(2, 2, 2, keys, 32)))
-    arrays = {"query": np.float32(rng.normal(size=(2, 4, queries, 32))), "key": key, "value": value}
-    if not causal:
+    query, diff = np.float32(rng.normal(size=(2, 2, 4, queries, 32)))
+    arrays, mask = {"query": query, "key": key, "value": value}, None
+    if hiding == "bottom_right":
+        mask = torch.ones(queries, keys, dtype=torch.bool).tril(keys - queries)
+    elif hiding == "bool":
+        arrays["mask"] = rng.random((2, 1, queries, keys)) < 0.5
+        mask = torch.tensor(arrays["mask"])
+    elif hiding == "added":
         arrays["mask"] = np.float32(rng.normal(size=(2, 1, queries, keys)))
         arrays["mask"][:, :, 5] = -np.inf
-    tensors = (torch.tensor(x, dtype=torch.float64) for x in arrays.values())
-    y = functional.scaled_dot_product_attention(*tensors, is_causal=causal, enable_gqa=True)
-    desc = dnn.AttentionDesc(causal=causal, **{name: md(x) for name, x in arrays.items()})
-    check(engine, desc, expected=y.numpy(), tolerance=3e-6, **arrays)
+        mask = torch.tensor(arrays["mask"], dtype=torch.float64)
+
+    def attend(*tensors):
+        options = {"is_causal": hiding == "causal", "enable_gqa": True}
+        return functional.scaled_dot_product_attention(*tensors, mask, **options)
+
+    y, *gradients = autograd(attend, diff, query, key, value)
+    fields = {name: md(x) for name, x in arrays.items()}
+    fields["causal"] = hiding if hiding == "bottom_right" else hiding == "causal"
+    check(engine, dnn.AttentionDesc(**fields), expected=y, tolerance=3e-6, **arrays)
+    expected = dict(zip(("diff_query", "diff_key", "diff_value"), gradients, strict=True))
+    desc = dnn.AttentionDesc(prop_kind="backward", **fields)
+    check(engine, desc, expected=expected, tolerance=3e-6, diff_dst=diff, **arrays)
+
+
+def test_prelu(engine, rng):
+    x, diff = np.float32(rng.normal(size=(2, 2, 11, 5, 7)))
+    x[0, :, 0], slopes = 0, np.float32(rng.normal(size=(11, 1, 1)))
+    y, diff_x, diff_slopes = autograd(lambda x, w: functional.prelu(x, w.view(-1)), diff, x, slopes)
+    fields, arrays = {"src": md(x), "weights": md(slopes)}, {"src": x, "weights": slopes}
+    check(engine, dnn.PreluDesc(**fields), expected=y, tolerance=1e-7, **arrays)
+    desc = dnn.PreluDesc(prop_kind="backward", **fields)
+    expected = {"diff_src": diff_x, "diff_weights": diff_slopes}
+    check(engine, desc, expected=expected, tolerance=1e-6, diff_dst=diff, **arrays)
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+@pytest.mark.parametrize("size", [2, 5])
+def test_lrn(engine, rng, layout, size):
+    x, diff = np.float32(rng.normal(0, 3, (2, 2, 11, 5, 7)))
+    y, diff_x = autograd(lambda x: functional.local_response_norm(x, size, 0.3, k=2), diff, x)
+    fields = {"src": md(x, layout), "size": size, "alpha": 0.3, "k": 2}
+    check(engine, dnn.LrnDesc(**fields), expected=y, tolerance=1e-6, src=x)
+    desc = dnn.LrnDesc(prop_kind="backward_data", **fields)
+    check(engine, desc, expected={"diff_src": diff_x}, tolerance=2e-6, src=x, diff_dst=diff)

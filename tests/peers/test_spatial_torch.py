@@ -1,5 +1,7 @@
 """Pooling, resampling, concat and ROI align against PyTorch, with gradients from its autograd."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -54,6 +56,46 @@ def test_resampling(engine, rng, sizes, output_size, algorithm):
     fields = {"algorithm": algorithm, "output_size": output_size}
     check_both_directions(
         engine, dnn.ResamplingDesc, fields, x, lambda t: T.interpolate(t, output_size, mode=mode)
+    )
+
+
+@pytest.mark.parametrize(
+    ("mode", "align_corners", "algorithm", "coordinates"),
+    [
+        ("nearest", None, "nearest", "asymmetric"),
+        ("nearest-exact", None, "nearest", "half_pixel"),
+        ("bilinear", False, "linear", "half_pixel"),
+        ("bilinear", True, "linear", "align_corners"),
+        ("bicubic", False, "cubic", "half_pixel"),
+        ("bicubic", True, "cubic", "align_corners"),
+    ],
+)
+@pytest.mark.parametrize(("size", "scales"), [((25, 4), None), (None, (1.7, 0.6)), (None, 3.0)])
+def test_interpolate(engine, rng, mode, align_corners, algorithm, coordinates, size, scales):
+    x = rng.standard_normal((2, 3, 11, 13), np.float32)
+    fields = {"algorithm": algorithm, "coordinates": coordinates}
+    check_both_directions(
+        engine,
+        dnn.ResamplingDesc,
+        fields | {"output_size": size, "scales": scales},
+        x,
+        lambda t: T.interpolate(t, size, scales, mode, align_corners),
+    )
+
+
+def test_with_scales_nearest_picks_what_pytorch_picks():
+    """Even where f32's rounding moves a position across a whole number."""
+    for inputs, outputs in itertools.product(range(2, 30, 3), range(1, 99, 3)):
+        x = torch.arange(float(inputs)).view(1, 1, -1)
+        fields = {"scales": outputs / inputs, "coordinates": "asymmetric"}
+        y = dnn.functional.resampling(x, "nearest", outputs, **fields)
+        np.testing.assert_array_equal(y, T.interpolate(x, outputs))
+
+
+def test_shuffle(engine, rng):
+    x = rng.standard_normal((2, 12, 3, 5), np.float32)
+    check_both_directions(
+        engine, dnn.ShuffleDesc, {"groups": 3}, x, lambda t: T.channel_shuffle(t, 3)
     )
 
 

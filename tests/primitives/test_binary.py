@@ -45,6 +45,7 @@ FLOAT_OPERATIONS = {
     "and": np.logical_and,
     "or": np.logical_or,
     "xor": np.logical_xor,
+    "prelu": lambda x, y: np.where(x < 0, x * y, x),
 }
 
 

@@ -99,7 +99,7 @@ class Expected:
             return value, np.where(np.isfinite(value) & np.isfinite(error), error, 0)
 
         value, error = rounded(value, error)
-        if "bias" in self.real:
+        if "bias" in self.real and self.pd.desc.kind != "rnn":
             bias = self.real["bias"]
             if self.pd.desc.kind != "matmul":
                 bias = bias.reshape(-1, *[1] * (value.ndim - 2))

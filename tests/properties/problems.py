@@ -3,13 +3,21 @@
 import numpy as np
 
 import primdnn as dnn
+from primdnn.primitives.resampling.descriptor import COORDINATES
 from tests.oracles import product, roi
 from tests.oracles.attention import attention as attend
+from tests.oracles.attention import attention_gradients
 from tests.oracles.eltwise import eltwise as activate
 from tests.oracles.eltwise import slope
+from tests.oracles.lrn import lrn as normalize_locally
 from tests.oracles.norm import norm as normalize
 from tests.oracles.pooling import pool, pool_backward
-from tests.oracles.resampling import resample
+from tests.oracles.prelu import prelu as leak
+from tests.oracles.prelu import prelu_gradients
+from tests.oracles.resampling import ROUNDINGS, resample
+from tests.oracles.rnn import GATES
+from tests.oracles.rnn import rnn as recur
+from tests.oracles.shuffle import shuffle as interleave
 from tests.oracles.softmax import softmax as soften
 from tests.oracles.softmax import softmax_backward
 from tests.properties import indexing
@@ -426,24 +434,32 @@ def reduction(d):
 
 def resampling(d):
     prop_kind, rank = _direction(d, "backward_data"), d.pick(1, 2, 2, 3)
-    algorithm, outer = d.pick("nearest", "linear"), (d.pick(1, 2), *d.dims(1, 40))
+    algorithm, outer = d.pick("nearest", "linear", "cubic"), (d.pick(1, 2), *d.dims(1, 40))
     inputs, outputs = (d.dims(rank, 300, empty=False) for _ in "io")
     types = FLOATS if prop_kind == "backward_data" else TYPES
     src = d.tensor((*outer, *inputs), d.pick(*types))
     dst = d.result((*outer, *outputs), src.dtype, *types)
+    fields = {
+        "coordinates": d.pick("half_pixel", *COORDINATES),
+        "rounding": d.pick(None, *ROUNDINGS),
+    }
+    if d.chance(0.3):
+        fields["scales"] = tuple(d.pick(0.25, 0.5, 1, 2, 8) for _ in inputs)
     desc = dnn.ResamplingDesc(
-        prop_kind=prop_kind, algorithm=algorithm, src=src, dst=dst, output_size=outputs
+        prop_kind=prop_kind, algorithm=algorithm, src=src, dst=dst, output_size=outputs, **fields
     )
-    tolerance = 4e-6 * (algorithm == "linear")
+    tolerance = 4e-6 * (algorithm != "nearest")
     if prop_kind == "backward_data":
         return Problem(
             desc,
-            lambda v: resample(v["diff_dst"], algorithm, inputs, backward=True),
+            lambda v: resample(v["diff_dst"], algorithm, inputs, backward=True, **fields),
             tolerance=tolerance,
             least=30,
         )
     attr, least = d.attr((*outer, *outputs)), 300 if src.dtype.is_integer else 4
-    return Problem(desc, lambda v: resample(v["src"], algorithm, outputs), attr, tolerance, least)
+    return Problem(
+        desc, lambda v: resample(v["src"], algorithm, outputs, **fields), attr, tolerance, least
+    )
 
 
 def attention(d):
@@ -455,26 +471,128 @@ def attention(d):
         "key": (batch, key_heads, keys, sizes[0]),
         "value": (batch, key_heads, keys, sizes[1]),
     }
+    prop_kind = _direction(d, "backward")
+    repeats = prop_kind != "backward"
+    tensors = {n: d.tensor(s, d.pick(dtype, *FLOATS), repeats) for n, s in shapes.items()}
     if d.chance(0.5):
-        shapes["mask"] = d.broadcastable((batch, heads, queries, keys))
-    fields = {"scale": d.pick(None, 0.125, -0.25), "causal": d.chance(0.3)}
-    desc = dnn.AttentionDesc(
-        **{n: d.tensor(s, d.pick(dtype, *FLOATS), repeats=True) for n, s in shapes.items()},
-        dst=d.result((batch, heads, queries, sizes[1]), *FLOATS),
-        **fields,
-    )
+        dims = d.broadcastable((batch, heads, queries, keys))
+        tensors["mask"] = d.tensor(dims, d.pick("bool", "bool", *FLOATS), repeats=True)
+    if d.chance(0.3):
+        tensors["key_lengths"] = d.tensor((batch,), d.pick("s32", "s64"), repeats=True)
+    fields = {
+        "scale": d.pick(None, 0.125, -0.25),
+        "causal": d.pick(False, False, True, "bottom_right"),
+    }
+    if fields["causal"] and d.chance(0.5):
+        fields["window"] = d.number(1, 2, 7, 40, 100)
+    dst = d.result((batch, heads, queries, sizes[1]), *FLOATS)
+    desc = dnn.AttentionDesc(prop_kind=prop_kind, **tensors, dst=dst, **fields)
+    is_bool = desc.mask and desc.mask.dtype == "bool"
 
-    def masked(rng, inputs):
-        return {"mask": np.where(inputs["mask"] < 0, -np.inf, inputs["mask"])} if desc.mask else {}
+    def hiding(rng, inputs):
+        special = {"key_lengths": rng.integers(0, keys + 1, batch)} if desc.key_lengths else {}
+        if desc.mask:
+            seen = rng.random(desc.mask.dims) < 0.6
+            special["mask"] = seen if is_bool else np.where(seen, inputs["mask"], -np.inf)
+        return special
 
     def oracle(v):
-        return attend(**{name: v[name] for name in shapes}, **fields)
+        given = {name: v[name] for name in tensors} | ({"mask": v["mask"] != 0} if is_bool else {})
+        if prop_kind == "backward":
+            return attention_gradients(**given, diff_dst=v["diff_dst"], **fields)
+        return attend(**given, **fields)
 
-    return Problem(desc, oracle, tolerance=2e-5, special=masked)
+    least = 4 if repeats else 200
+    return Problem(desc, oracle, tolerance=2e-5, least=least, special=hiding, nan="value")
+
+
+def rnn(d):
+    prop_kind = _direction(d, "backward", "backward_data", "backward_weights")
+    fields = {"algorithm": d.pick(*GATES, "gru"), "reset_after": d.chance(0.5)}
+    fields["direction"] = d.pick("forward", "reverse", "both")
+    steps, (batch, units), (channels,) = abs(d.number(1, 2, 3, 5)), d.dims(2, 96), d.dims(1, 40)
+    rows = (1 + (fields["direction"] == "both"), GATES[fields["algorithm"]] * units)
+    states = ["state", "dst_state", *["cell", "dst_cell"] * (fields["algorithm"] == "lstm")]
+    optional = dict.fromkeys(("bias", "bias_state"), rows) | dict.fromkeys(
+        states, (rows[0], batch, units)
+    )
+    shapes = {
+        "src": (steps, batch, channels),
+        "weights": (*rows, channels),
+        "weights_state": (*rows, units),
+        **{name: dims for name, dims in optional.items() if d.chance(0.6)},
+    }
+    dtype = d.pick(*FLOATS)
+    tensors = {n: d.tensor(dims, d.pick(dtype, dtype, *FLOATS)) for n, dims in shapes.items()}
+    if d.chance(0.4):
+        tensors["lengths"] = d.tensor((batch,), d.pick("s32", "s64"), repeats=True)
+    tensors["dst"] = d.result((steps, batch, rows[0] * units), *FLOATS)
+
+    def gentle(rng, inputs):
+        """Powers of two keep the weights exact in every type."""
+        special = {
+            n: inputs[n] / (4 << shapes[n][2].bit_length()) for n in inputs if "weights" in n
+        }
+        if "lengths" in inputs:
+            special["lengths"] = rng.integers(0, steps + 1, batch)
+        return special
+
+    def oracle(v):
+        lengths = np.int64(v["lengths"]) if "lengths" in v else None
+        return recur(**fields, **v | {"lengths": lengths})
+
+    return Problem(
+        dnn.RnnDesc(prop_kind=prop_kind, **tensors, **fields),
+        oracle,
+        tolerance=2e-5,
+        special=gentle,
+        hint=dnn.RnnDesc(prop_kind="forward_training", **tensors, **fields),
+    )
+
+
+def lrn(d):
+    prop_kind, dims = _direction(d, "backward_data"), d.dims(d.pick(2, 3, 4, 4, 5), 1000)
+    fields = {"size": d.number(1, 2, 3, 5, 5, 8), "alpha": d.pick(1e-4, 0.5), "k": d.pick(1, 2)}
+    fields["beta"] = d.pick(0.75, 0.75, 1.25)
+    if len(dims) > 2 and d.chance(0.4):
+        fields |= {"algorithm": "within_channel", "size": d.number(1, 2, 3)}
+    src, dst = d.tensor(dims, d.pick(*FLOATS)), d.result(dims, *FLOATS)
+    return Problem(
+        dnn.LrnDesc(prop_kind=prop_kind, src=src, dst=dst, **fields),
+        lambda v: normalize_locally(v["src"], diff_dst=v.get("diff_dst"), **fields),
+        tolerance=4e-6,
+        nan="src",
+    )
+
+
+def prelu(d):
+    prop_kind = _direction(d, "backward", "backward_data", "backward_weights")
+    dims, is_forward = d.dims(d.pick(0, 1, 2, 4, 4)), prop_kind.startswith("forward")
+    src = d.tensor(dims, d.pick(*FLOATS), repeats=is_forward)
+    weights = d.tensor(d.broadcastable(dims), d.pick(*FLOATS), repeats=is_forward)
+    desc = dnn.PreluDesc(prop_kind=prop_kind, src=src, weights=weights, dst=d.result(dims, *FLOATS))
+    if is_forward:
+        return Problem(desc, lambda v: leak(v["src"], v["weights"]), d.attr(dims), nan="src")
+    return Problem(desc, lambda v: prelu_gradients(**v), nan="src")
+
+
+def shuffle(d):
+    prop_kind, dims = _direction(d, "backward_data"), list(d.dims(d.pick(1, 2, 4, 4), 1000))
+    axis, groups = d.random.randrange(-len(dims), len(dims)), d.number(1, 2, 3, 4, 8, 17)
+    dims[axis] *= abs(groups)
+    backward = prop_kind == "backward_data"
+    types = FLOATS if backward else TYPES
+    src = d.tensor(tuple(dims), d.pick(*types))
+    dst = d.result(tuple(dims), src.dtype, src.dtype, *types)
+    return Problem(
+        dnn.ShuffleDesc(prop_kind=prop_kind, src=src, dst=dst, groups=groups, axis=axis),
+        lambda v: interleave(v["diff_dst" if backward else "src"], groups, axis, backward=backward),
+    )
 
 
 PROBLEMS = [
     *(convolution, deconvolution, matmul, inner_product, pooling, roi_operator, reorder, transpose),
     *(reshape, eltwise, binary, summation, concat, softmax, norm, reduction, resampling, attention),
+    *(rnn, lrn, prelu, shuffle),
     *indexing.PROBLEMS,
 ]

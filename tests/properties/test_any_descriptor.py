@@ -50,7 +50,8 @@ def run_on_noise(pd, rng):
     try:
         dnn.Primitive(pd).execute(dnn.Stream(pd.engine), **args)
     except dnn.InvalidArgumentsError as error:
-        assert any(word in str(error) for word in ("box", "zero_point", "indices", "positions"))
+        words = ("box", "zero_point", "indices", "positions", "lengths[")
+        assert any(word in str(error) for word in words)
 
 
 def is_small(pd):

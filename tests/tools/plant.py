@@ -61,9 +61,9 @@ FAULTS = {
         "roi",
     ),
     "a causal query sees one more key": (
-        "cdefs/kernels/attention/attention.c",
-        "max64(0, q->first + 1 - key)",
-        "max64(0, q->first + 2 - key)",
+        "cdefs/kernels/attention/head.h",
+        "min64(query + h->ahead, h->keys)",
+        "min64(query + h->ahead + 1, h->keys)",
         "attention",
     ),
     "a reduction reads past its row": (

@@ -39,6 +39,7 @@ INLINE vf32 vf32_binary(enum binary_algorithm algorithm, vf32 x, vf32 y)
     case BINARY_AND: return vf32_from_mask((x != 0) & (y != 0));
     case BINARY_OR: return vf32_from_mask((x != 0) | (y != 0));
     case BINARY_XOR: return vf32_from_mask((x != 0) ^ (y != 0));
+    case BINARY_PRELU: return vf32_select(x < 0, x * y, x);
     default: __builtin_trap();
     }
 }
@@ -49,4 +50,4 @@ INLINE vf32 vf32_binary(enum binary_algorithm algorithm, vf32 x, vf32 y)
         call(BINARY_MIN) call(BINARY_GE) call(BINARY_GT) call(BINARY_LE) call(BINARY_LT)           \
             call(BINARY_EQ) call(BINARY_NE) call(BINARY_POW) call(BINARY_MOD) call(BINARY_FMOD)    \
                 call(BINARY_DIV_TRUNC) call(BINARY_DIV_FLOOR) call(BINARY_AND) call(BINARY_OR)     \
-                    call(BINARY_XOR)
+                    call(BINARY_XOR) call(BINARY_PRELU)

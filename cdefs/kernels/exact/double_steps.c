@@ -49,7 +49,7 @@ INLINE vf64 apply(int algorithm, vf64 x, vf64 y)
     case BINARY_XOR: return truth((x != 0) ^ (y != 0));
     case STEP_NEGATE: return -x;
     case STEP_ABS: return (vf64)((vs64)x & INT64_MAX);
-    case STEP_LEAK: return choose(x < 0, x * y, x);
+    case BINARY_PRELU: return choose(x < 0, x * y, x);
     }
     for (int i = 0; i < VLEN / 2; i++)
         x[i] = combine_slowly(algorithm, x[i], y[i]);
@@ -65,7 +65,6 @@ void step_doubles(int algorithm, const struct step_run *given)
         EACH_BINARY_ALGORITHM(CASE)
         CASE(STEP_NEGATE)
         CASE(STEP_ABS)
-        CASE(STEP_LEAK)
     }
 }
 

@@ -136,7 +136,8 @@ INLINE vu8 apply(enum data_type type, int algorithm, int wraps, vu8 x, vu8 y)
         unknown_type();
     switch (algorithm) {
     case BINARY_POW: return power(type, wraps, x, y);
-    case STEP_LEAK: return multiply(type, wraps, x, lanes_select(lanes_negative(type, x), y, one));
+    case BINARY_PRELU:
+        return multiply(type, wraps, x, lanes_select(lanes_negative(type, x), y, one));
     default: return divide(type, algorithm, wraps, x, y);
     }
 }
@@ -154,7 +155,6 @@ INLINE void step_as(enum data_type type, int algorithm, int wraps, struct step_r
         EACH_BINARY_ALGORITHM(CASE)
         CASE(STEP_NEGATE)
         CASE(STEP_ABS)
-        CASE(STEP_LEAK)
     }
 }
 

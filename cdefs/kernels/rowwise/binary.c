@@ -33,6 +33,7 @@ KERNEL(binary_pair, binary_params)
         CASE(BINARY_DIV);
         CASE(BINARY_MAX);
         CASE(BINARY_MIN);
+        CASE(BINARY_PRELU);
     default: __builtin_trap();
     }
 }
