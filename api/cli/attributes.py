@@ -18,8 +18,8 @@ from .problem import (
 from .tags import parse_layout
 
 _ARGUMENTS = {"src0": "src", "src": "src0", "wei": "weights"}
-_POLICY_MASKS = {"common": 0, "host_scalar": 0, "per_dim_01": 3}
-_POLICY_MASKS |= {f"per_dim_{axis}": 1 << axis for axis in range(4)}
+_POLICY_MASKS = {"common": 0, "host_scalar": 0}
+_POLICY_MASKS |= {"per_w": 8, "per_mb_w": 9, "per_spatial": 12, "per_mb_spatial": 13}
 _TAKE_ALPHA = ("relu", "elu", "swish", "soft_relu")
 _TAKE_ALPHA_AND_BETA = ("clip", "clip_v2", "linear", "pow", "hardswish", "hardsigmoid")
 _ELTWISE_ALIASES = {
@@ -135,6 +135,8 @@ def parse_axes(policy: str, rank: int, channel_axis: int) -> tuple[int, ...]:
         "per_ocic": 3 << max(channel_axis - 1, 0),
         "per_tensor": (1 << rank) - 1,
     }
+    if listed := re.fullmatch("per_dim_([0-9]+)", policy):
+        masks[policy] = sum(1 << int(digit) for digit in set(listed[1]))
     mask = masks[policy] if policy in masks else parse_int(policy, "a mask or policy")
     if mask >> rank:
         raise UnsupportedError(f"mask {quote(policy)} names an axis beyond the {rank} there are")

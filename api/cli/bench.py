@@ -40,7 +40,10 @@ def run(args: argparse.Namespace, engine: dnn.Engine) -> int:
     if summary["wrong"]:
         return 1
     # A batch file may well be all about a feature that primdnn lacks. That is no fault of the file.
-    is_satisfied = summary["ok"] or any(p.skip_reason and p.origin for p in problems)
+    is_satisfied = summary["ok"] or any(
+        o.problem.origin and (o.problem.skip_reason or o.status == "unimplemented")
+        for o in outcomes
+    )
     for outcome in outcomes:
         if outcome.status == "invalid" or not is_satisfied:
             problem = outcome.problem

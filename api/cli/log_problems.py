@@ -10,6 +10,7 @@ from primdnn._spelling import read_spelled
 from primdnn.engine.errors import Error
 
 from .attributes import parse_eltwise, parse_post_ops, parse_quantization
+from .log_rnn import read_rnn
 from .log_tensors import Operand, as_tensor, read_operands
 from .problem import InputError, Problem, Step, Tensor, parse_dtype, parse_float, parse_int, quote
 from .shapes import parse_dims, parse_image, parse_shape
@@ -32,7 +33,7 @@ _HARMLESS_ATTRIBUTES |= {"acc-mode", "lda", "ldb", "ldc"}
 _ATTRIBUTE = re.compile(r"(?:attr-)?([^:;\s]+):?(?:'([^']*)'|([^;\s]*))")
 # Before oneDNN 1.2, a normalization's flags were a number with these bits.
 _FLAG_BITS = {"G": 1, "S": 2, "R": 4}
-_MAX_SOURCES = 100_000
+_MAX_SOURCES = 4096
 
 
 class Line(NamedTuple):
@@ -158,6 +159,35 @@ def _resampling(text: str, auxiliary: _Auxiliary) -> _Fields:
     return dims, {"algorithm": _algorithm(auxiliary), "output_size": dims["dst"][2:]}
 
 
+def _select(text: str, auxiliary: _Auxiliary) -> _Fields:
+    sources = _sources(text)
+    if len(sources) != 3 or len({len(dims) for dims in sources}) != 1:
+        raise InputError("select needs three sources of one rank")
+    names = ("src0", "src1", "condition")
+    return dict(zip(names, sources, strict=True)) | {"dst": tuple(map(max, *sources))}, {}
+
+
+def _prelu(text: str, auxiliary: _Auxiliary) -> _Fields:
+    src, weights = (parse_dims(part) for part in text.partition(":")[::2])
+    return {"src": src, "weights": weights, "dst": src}, {}
+
+
+def _lrn(text: str, auxiliary: _Auxiliary) -> _Fields:
+    image, _, window = text.partition("ls")
+    size, _, beta = window.partition("beta")  # MKL-DNN 0.x gives neither
+    fields = {"size": parse_int(size or "5", "ls"), "beta": parse_float(beta or "0.75", "beta")}
+    return _same_dims(image), fields | {"algorithm": _algorithm(auxiliary)}
+
+
+def _shuffle(text: str, auxiliary: _Auxiliary) -> _Fields:
+    dims, axis = _same_dims(text), parse_int(auxiliary.get("axis", ""), "the axis")
+    # oneDNN gives the size of a group, and we take their number.
+    size = parse_int(auxiliary.get("group", auxiliary.get("group_size", "")), "the group")
+    if axis >= len(dims["src"]) or not size or dims["src"][axis] % size:
+        raise InputError(f"groups of {size} do not divide axis {axis}")
+    return dims, {"axis": axis, "groups": dims["src"][axis] // size}
+
+
 def _norm(text: str, auxiliary: _Auxiliary) -> _Fields:
     flags = auxiliary.get("flags", "")
     fields = {"scale": "C" in flags or "S" in flags, "shift": "H" in flags or "S" in flags}
@@ -180,6 +210,10 @@ _READERS: dict[str, Callable[[str, _Auxiliary], _Fields]] = {
     "sum": _sum,
     "reduction": _reduction,
     "resampling": _resampling,
+    "select": _select,
+    "prelu": _prelu,
+    "lrn": _lrn,
+    "shuffle": _shuffle,
 }
 
 
@@ -189,7 +223,10 @@ def read_problem(line: Line) -> Problem:
     if "desc" in auxiliary:
         return _spelled_out(line, auxiliary["desc"])
     primitive = line.primitive.removesuffix("_v2")
-    kind = _KINDS.get(primitive, primitive)
+    kind = "select" if auxiliary.get("alg") == "binary_select" else _KINDS.get(primitive, primitive)
+    if kind == "rnn":
+        operands = read_operands(line.tensors, line.impl)
+        return read_rnn(line.shapes, line.direction, auxiliary, operands)
     if kind not in _READERS:
         raise InputError(f"replay has no primitive {quote(line.primitive)}")
     operands = read_operands(line.tensors, line.impl)
@@ -245,6 +282,8 @@ def _tensors(kind: str, dims: _Dims, operands: dict[str, Operand]) -> dict[str, 
         dims["bias"] = broadcast if kind == "matmul" else dst[1:2]
     if kind in ("sum", "concat") and "src" in operands:  # the oldest logs describe only the first
         operands = dict.fromkeys(dims, operands["src"]) | operands
+    if kind == "select" and "src2" in operands:
+        operands = {**operands, "condition": replace(operands["src2"], dtype="bool")}
     if missing := [name for name in dims if name not in operands]:
         raise InputError(f"the line does not describe {missing[0]}")
     return {name: as_tensor(kind, name, operands[name], dims[name]) for name in dims}

@@ -8,11 +8,11 @@ from .tags import in_letters, own_weights_axes, own_weights_tag
 
 # `src:f32` since oneDNN 3.6, and `src_f32` before.
 _TENSOR = re.compile(
-    r"(?P<name>[a-z_]{1,30}?[0-9]{0,9})[_:](?P<dtype>[a-z]+[0-9]+\w*|undef|bool|boolean|bin)"
+    r"(?P<name>[a-z_]{1,30}?[0-9]{0,9})[_:](?P<dtype>[a-z]{1,9}[0-9]\w{0,9}|undef|bool|boolean|bin)"
     r":(?P<properties>[apo0]*):(?P<form>\w*):(?P<tag>[^:]*)"
     r"(?::(?P<strides>-?[0-9]+(?:x-?[0-9]+)*)(?=:))?(?P<flags>.*)"
 )
-_NAMES = {"wei": "weights", "bia": "bias", "data": "src", "in": "src", "out": "dst", "mt": "src"}
+_NAMES = {"wei": "weights", "bia": "bias", "data": "src", "in": "src", "out": "dst"}
 # These follow from the others.
 _IMPLIED = ("ws", "stats", "diff", "scale", "shift")
 
@@ -68,7 +68,7 @@ def _mkldnn_operands(words: dict[str, str], impl: str) -> list[tuple[str, Operan
     found, given_type = [], words.pop("dt", "")
     is_integer = "int8" in impl or "s32" in impl
     for key, layout in words.items():
-        name = key.removeprefix("f")
+        name = "data" if key == "fmt" else key.removeprefix("f")
         if key in ("in", "out"):
             dtype, _, layout = layout.partition("_")
         elif is_integer:

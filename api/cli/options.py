@@ -185,18 +185,24 @@ def _with_options(problem: Problem, shape: Shape, options: Mapping[str, str]) ->
     bias_type = options.get("bia-dt", "f32" if direction.lower().endswith("b") else "undef")
     if bias_type != "undef" and fields.get("prop_kind") != "backward_data":
         tensors["bias"] = Tensor(_bias_dims(kind, shape, options), parse_dtype(bias_type))
-    scales = options.get("attr-scales", "")
+    problem = replace(problem, tensors=tensors, options=fields, settings=_settings(options))
+    return _with_attributes(problem, options)
+
+
+def _with_attributes(problem: Problem, options: Mapping[str, str]) -> Problem:
+    kind, tensors, direction = problem.kind, problem.tensors, problem.direction
+    text = options.get("attr-scales", "")
     if options.get("attr-oscale", "none") != "none":  # one scale for the product of all
-        scales += f"+{'wei' if 'weights' in tensors else 'src'}:{options['attr-oscale']}"
-    return replace(
-        problem,
-        tensors=tensors,
-        options=fields,
-        post_ops=parse_post_ops(options.get("attr-post-ops", "").strip("'"), tensors["dst"]),
-        scales=parse_quantization(scales, kind, tensors),
-        zero_points=parse_quantization(options.get("attr-zero-points", ""), kind, tensors),
-        settings=_settings(options),
-    )
+        text += f"+{'wei' if 'weights' in tensors else 'src'}:{options['attr-oscale']}"
+    scales = parse_quantization(text, kind, tensors)
+    zero_points = parse_quantization(options.get("attr-zero-points", ""), kind, tensors)
+    result = tensors["src" if direction == "backward_data" else "dst"]
+    post_ops = parse_post_ops(options.get("attr-post-ops", "").strip("'"), result)
+    if direction == "backward_weights" and (scales or zero_points or post_ops):
+        raise UnsupportedError("the weights' gradient takes no attributes")
+    if direction == "backward_data" and {*scales, *zero_points} - {"weights"}:
+        raise UnsupportedError("the data's gradient takes no quantization of src or dst")
+    return replace(problem, post_ops=post_ops, scales=scales, zero_points=zero_points)
 
 
 def _tensors(kind: str, shape: Shape, options: Mapping[str, str]) -> dict[str, Tensor]:

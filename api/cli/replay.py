@@ -106,7 +106,7 @@ def _record(execution: Execution, seconds: float, impl: str) -> dict[str, Any]:
         "count": len(tally.lines),
         "log_ms": tally.best * 1e3,
         "log_total_ms": tally.total * 1e3,
-        "ms": seconds * 1e3,
+        "ms": seconds * problem.repeats * 1e3,
         "impl": impl,
     }
 

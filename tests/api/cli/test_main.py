@@ -184,3 +184,13 @@ def test_an_endless_line_is_refused(run, tmp_path):
         file.truncate(1 << 31)
     status, _, err = run("replay log")
     assert status == 2 and "a line is over the limit" in err
+
+
+def test_attributes_that_are_left_on_for_a_backward_pass_fail_no_file(run, tmp_path):
+    (tmp_path / "list").write_text(
+        "--dir=BWD_D,BWD_W --attr-post-ops=,add:f32:per_oc,add:f32:per_dim_023\n"
+        "--attr-scales=,src:common:2 ic2oc3ih5kh3"
+    )
+    status, out, _ = run("bench conv --check --json --batch=list")
+    summary = json.loads(out)["summary"]
+    assert (status, summary["ok"], summary["skipped"]) == (0, 4, 8)

@@ -88,6 +88,7 @@ DATA, IMAGE = "forward_inference,fdata:nChw8c fdiff:undef", "mb2ic8ih3iw3"
 MOVE = "undef,in:f32_nchw out:f32_nChw8c"
 PAIR = "src_f32::blocked:ab:f0 dst_f32::blocked:ba:f0"
 PRODUCT = "undef,src_u8::blocked:ab:f0 wei_s8::blocked:ba:f1:s8m1 dst_f32::blocked:ab:f0"
+THREE = "src_f32::blocked:ab:f0 " * 2 + "src_s8::blocked:ab:f0 dst_f32::blocked:ab:f0"
 ONE = "forward_training,data_f32::blocked:ab:f0 diff_undef::undef::f0"
 
 
@@ -137,6 +138,12 @@ ONE = "forward_training,data_f32::blocked:ab:f0 diff_undef::undef::f0"
         ),
         (f"cpu,logsoftmax,jit,{ONE},,axis:0,2x3", (2, 3), {"log": True}),
         (f"cpu,batch_normalization,jit,{ONE},,flags:GCHA,mb2ic3", (2, 3), {}),
+        (f"lrn,jit,{DATA},alg:lrn_across_channels,{IMAGE}", (2, 8, 3, 3), {"size": 5}),
+        (f"cpu,lrn,jit,{ONE},,alg:lrn_across_channels,mb2ic8ls3beta0.5", (2, 8), {"beta": 0.5}),
+        (f"cpu,shuffle,jit,{ONE},,axis:1 group:2,2x6", (2, 6), {"groups": 3}),
+        ("shuffle,ref,backward_data,dt:f32 fmt:nc,axis:1 group_size:3,2x6", (2, 6), {"groups": 2}),
+        (f"cpu,prelu,jit,{ONE} wei_f32::blocked:ab:f0,,,2x6:1x6", (2, 6), {}),
+        (f"cpu,binary,jit,undef,{THREE},,alg:binary_select,2x1:1x3:2x3", (2, 3), {}),
     ],
 )
 def test_the_lines_of_older_releases_run(fields, dst, facts):
@@ -155,6 +162,7 @@ def test_the_lines_of_older_releases_run(fields, dst, facts):
         ("oscale:0:0.5;post_ops:'eltwise_bounded_relu:6;';", [("clip", (0, 6))], {"weights": ()}),
         ("attr-post-ops:eltwise_clip:0:1e+06+sum ", [("clip", (0, 1e6)), ("sum", (1, 0))], {}),
         ("attr-post-ops:eltwise_clip:0:inf", [("clip", (0, math.inf))], {}),
+        ("attr-post-ops:prelu:2", [("prelu", (), Tensor((1, 3)))], {}),
         ("attr-post-ops:eltwise_tanh:0:0:2", [("tanh", ()), ("linear", (2, 0))], {}),
     ],
 )
@@ -162,3 +170,30 @@ def test_attributes(attributes, post_ops, scales):
     problem = only_problem(f"dnnl_verbose,exec,cpu,matmul,gemm,{PRODUCT},{attributes},,2x4:4x3,1")
     assert (problem.post_ops, problem.scales) == (tuple(Step(*op) for op in post_ops), scales)
     assert Bench(dnn.Engine(), 0, check=True).measure(problem)[0].status == "ok"
+
+
+@pytest.mark.parametrize("direction", ["forward_inference", "backward"])
+@pytest.mark.parametrize(
+    ("fields", "weights", "layers"),
+    [
+        (
+            "cpu,rnn,brgemm,{},src_layer:bf16::blocked:abc::f0 wei_layer:bf16:a:rnn_packed:::f0,,"
+            "alg:vanilla_lstm direction:bidirectional_concat activation:undef flags:,"
+            "l1t5mb2sic8slc6dhc8dic8",
+            (2, 32, 6),
+            1,
+        ),
+        (
+            "rnn,ref:any,{},fdata:tnc-ldsnc-tnc-ldsnc fwei:ldigo-ldigo-ldgo ddata:f32f32-f32f32,"
+            "alg:vanilla_gru_unidirectional_left2right,l3t5mb2sic8slc8dic8dlc8",
+            (1, 24, 8),
+            3,
+        ),
+    ],
+)
+def test_recurrent_layers(fields, weights, layers, direction):
+    fields = fields.format(direction).replace("bf16", "f32" if direction == "backward" else "bf16")
+    problem = only_problem(f"mkldnn_verbose,exec,{fields},1")
+    assert (problem.tensors["weights"].dims, problem.repeats) == (weights, layers)
+    (outcome,) = Bench(dnn.Engine(), 0).measure(problem)
+    assert outcome.status == "ok", outcome.detail
