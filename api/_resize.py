@@ -13,7 +13,7 @@ from primdnn.engine.tensor.memory_desc import MemoryDesc, axis_order, dense
 
 
 def resized(pd: PrimitiveDesc, dims: Mapping[str, Dims]) -> tuple[Descriptor, Attr]:
-    """The descriptor and attributes for arguments with these dims. `dst` follows from the rest."""
+    """The descriptor and attributes for arguments with these dims. Outputs follow from inputs."""
     desc = pd.desc
     # A field describes its tensor's gradient too.
     dims = {name.removeprefix("diff_"): value for name, value in dims.items()}
@@ -34,11 +34,16 @@ def resized(pd: PrimitiveDesc, dims: Mapping[str, Dims]) -> tuple[Descriptor, At
         for i, op in enumerate(pd.attr.post_ops)
     ]
     attr = replace(pd.attr, post_ops=post_ops)
-    changes["dst"] = None
-    if desc.dst is not None:
-        inferred = checked_problem(replace(desc, **changes), attr).args
-        dst = inferred.get("dst") or inferred["diff_dst"]
-        changes["dst"] = _with_dims(desc.dst, dst.dims)
+    # The outputs that the descriptor names: `dst`, and others such as a recurrent layer's state.
+    outputs = {
+        name: field
+        for name, field in vars(desc).items()
+        if isinstance(field, MemoryDesc) and (name == "dst" or name in pd.selection.problem.outputs)
+    }
+    if outputs:
+        inferred = checked_problem(replace(desc, **changes | dict.fromkeys(outputs)), attr).args
+        for name, field in outputs.items():
+            changes[name] = _with_dims(field, (inferred.get(name) or inferred[f"diff_{name}"]).dims)
     return replace(desc, **changes), attr
 
 

@@ -246,3 +246,32 @@ def test_a_size_that_does_not_suit_is_refused(x, w):
     ]:
         with pytest.raises(dnn.InvalidArgumentsError, match=words):
             call()
+
+
+def test_a_recurrent_layer_takes_any_length_and_batch(rng, packings):
+    w, w_state = (random_values(rng, dims, "f32") / 4 for dims in ((1, 96, 20), (1, 96, 24)))
+    desc = dnn.RnnDesc(
+        algorithm="lstm",
+        src=dnn.MemoryDesc((1, 1, 20)),
+        weights=md(w, "any"),
+        weights_state=md(w_state, "any"),
+        state=dnn.MemoryDesc((1, 1, 24)),
+        dst_state=dnn.MemoryDesc((1, 1, 24)),
+    )
+    layer, held = dnn.prepare(desc, weights=w, weights_state=w_state), len(packings)
+    for steps, batch in ((9, 1), (3, 40)):
+        x, state = (
+            random_values(rng, dims, "f32") for dims in ((steps, batch, 20), (1, batch, 24))
+        )
+        y, last, _ = F.rnn(x, w, w_state, algorithm="lstm", state=state)
+        assert_close(layer(src=x, state=state, dst_state=state), y, 1e-5)
+        assert_close(state, last, 1e-5)
+    assert len(packings) == held == 2
+
+
+def test_a_table_takes_any_number_of_indices_and_a_cast_any_size():
+    table = np.float32([[1, 2], [3, 4], [5, 6]])
+    desc = dnn.GatherDesc(src=md(table), indices=dnn.MemoryDesc((1,), "s64"))
+    assert dnn.prepare(desc, src=table)(indices=np.int64([2, 0])).tolist() == [[5, 6], [1, 2]]
+    cast = dnn.prepare(dnn.CastDesc(src=md(table), dst=dnn.MemoryDesc((3, 2), "s64")))
+    assert cast(src=table[:1] / 2).tolist() == [[0, 1]]

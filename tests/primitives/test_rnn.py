@@ -5,7 +5,7 @@ import pytest
 
 import primdnn as dnn
 from primdnn import functional as F
-from tests.harness import assert_close, md, run, run_all
+from tests.harness import accepting, assert_close, md, run, run_all
 from tests.oracles.rnn import GATES, rnn
 
 CELLS = [
@@ -154,7 +154,7 @@ def test_prepared_and_pickled(rng):
 def test_the_state_may_be_kept_in_place(engine, rng):
     arrays = operands(rng, (1, 2, 3, 40), "lstm")
     expected = rnn("lstm", **arrays)
-    for pd in dnn.PrimitiveDesc(engine, describe(arrays, algorithm="lstm")).implementations():
+    for pd in accepting(dnn.PrimitiveDesc(engine, describe(arrays, algorithm="lstm"))):
         results = run(pd, arrays, in_place={"dst_state": "state", "dst_cell": "cell"})
         for name, result in results.items():
             assert_close(result, expected[name], 5e-6)
