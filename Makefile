@@ -70,7 +70,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
 	rm -rf build/typing && mkdir -p build/typing/primdnn
-	ln -s $(abspath $(filter-out %/__pycache__,$(wildcard api/*)) engine primitives cdefs) \
+	ln -s $(abspath $(filter-out %/__pycache__,$(wildcard api/*)) graph engine primitives cdefs) \
 		build/typing/primdnn
 	PYTHONPATH=build/typing $(BIN)/lint-imports --no-cache --no-logo
 	MYPYPATH=build/typing:examples $(BIN)/mypy -p primdnn -p perf \

@@ -16,6 +16,7 @@ if sysconfig.get_config_var("Py_GIL_DISABLED"):
 # These folders install under the one name, because users have their own `engine.py`.
 FOLDERS = {
     "primdnn": "api",
+    "primdnn.graph": "graph",
     "primdnn.primitives": "primitives",
     "primdnn.engine": "engine",
     "primdnn.cdefs": "cdefs",

@@ -12,7 +12,9 @@ __version__ = "0.1.0"
 
 
 # A name is imported on first use, so that a program pays only for the primitives that it runs.
-_load, _, __all__ = _lazy_loader.attach_stub(__name__, __file__)
+_load, _, _names = _lazy_loader.attach_stub(__name__, __file__)
+# `import *` must work without any extra.
+__all__ = [name for name in _names if name != "onnx"]
 # The threads that are importing a name.
 _importers: list[int] = []
 

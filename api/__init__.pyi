@@ -2,6 +2,7 @@
 # its name is first used.
 
 from . import functional, quantized
+from . import onnx as onnx
 from ._cache import CacheInfo, cache_clear, cache_info, set_cache_limit
 from ._prepare import Prepared, prepare
 from ._reorder import reorder
@@ -23,6 +24,7 @@ from .engine.runtime.primitive import Primitive
 from .engine.runtime.stream import Plan, Stream
 from .engine.tensor.memory import Memory
 from .engine.tensor.memory_desc import MemoryDesc
+from .graph.model import Model
 from .primitives.attention import AttentionDesc
 from .primitives.binary import BinaryDesc, SumDesc
 from .primitives.concat import ConcatDesc
@@ -86,6 +88,7 @@ __all__ = [
     "MatmulDesc",
     "Memory",
     "MemoryDesc",
+    "Model",
     "PadDesc",
     "PerformanceWarning",
     "Plan",

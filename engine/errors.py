@@ -26,6 +26,11 @@ def shown(value: object) -> str:
     return text if len(text) <= 120 else text[:117] + "..."
 
 
+def printable(text: str) -> str:
+    """Text with its control characters escaped, so that it cannot steer a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def invalid(name: str, value: object, rule: str) -> InvalidArgumentsError:
     """The error for an argument whose value breaks a rule."""
     return InvalidArgumentsError(f"{name} is {shown(value)}, but {rule}")

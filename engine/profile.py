@@ -1,6 +1,6 @@
 """What `Plan.profile` returns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class StepTime(NamedTuple):
@@ -11,13 +11,13 @@ class StepTime(NamedTuple):
     time: float
 
 
-class Profile(list[StepTime]):
-    """The steps of a plan, in order. It prints as a table."""
+class Profile(list[Any]):
+    """The steps of a plan or a model, in order. It prints as a table."""
 
     @property
     def time(self) -> float:
         """The seconds that all the steps took."""
-        return sum(step.time for step in self)
+        return float(sum(step.time for step in self))
 
     def __str__(self) -> str:
         from tabulate import tabulate  # Imported late, because it is slow to load.
@@ -25,7 +25,7 @@ class Profile(list[StepTime]):
         total = self.time
         rows = [
             (str(index), name, impl_name, f"{time * 1e3:.3f}", f"{time / (total or 1):.1%}")
-            for index, (name, impl_name, time) in enumerate(self)
+            for index, (name, impl_name, time, *_) in enumerate(self)
         ]
         return tabulate(
             [*rows, ("", "total", "", f"{total * 1e3:.3f}", "")],

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import NoReturn
 
 import primdnn as dnn
+from primdnn.engine.errors import printable
 
 from . import bench, info, replay
 from .benchdnn import OPTIONS
 from .plot import check_plot
 from .problem import InputError, parse_float, quote
-from .table import printable
 
 _BENCH_HELP = """\
 problems, in benchdnn's notation:

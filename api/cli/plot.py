@@ -4,8 +4,9 @@ import importlib.util
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from primdnn.engine.errors import printable
+
 from .problem import InputError, quote
-from .table import printable
 
 MAX_BARS = 200
 _FORMATS = (".png", ".svg", ".pdf")

@@ -9,12 +9,13 @@ from dataclasses import replace
 from typing import Any
 
 import primdnn as dnn
+from primdnn.engine.errors import printable
 
 from .measure import Bench, Outcome
 from .onednn_log import Execution, Log, read_log
 from .plot import plot_times
 from .problem import InputError, Problem, Tensor
-from .table import format_table, milliseconds, printable, progress
+from .table import format_table, milliseconds, progress
 from .textfile import read_lines
 
 _LINES_NAMED = 20

@@ -6,14 +6,11 @@ from typing import TypeVar
 from tabulate import tabulate
 from tqdm import tqdm
 
+from primdnn.engine.errors import printable
+
 _Item = TypeVar("_Item")
 _ALIGNMENTS = {"<": "left", ">": "right"}
 _QUIET_SECONDS = 1.0
-
-
-def printable(text: str) -> str:
-    """Text with its control characters escaped, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def format_table(rows: Sequence[Sequence[str]], align: str) -> str:

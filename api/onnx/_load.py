@@ -1,0 +1,26 @@
+"""`load`, the door to the ONNX front end, which needs the `onnx` extra."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from primdnn.engine import parse
+from primdnn.engine.dispatch.engine import Engine
+
+if TYPE_CHECKING:
+    from primdnn.graph.frontends.onnx.model import OnnxModel
+
+if find_spec("onnx") is None:
+    raise ImportError(
+        'primdnn.onnx needs the onnx extra: pip install ".[onnx]" in primdnn\'s folder'
+    )
+
+
+def load(source: Any, *, engine: Engine | None = None) -> OnnxModel:
+    """A model from a path, bytes or a `ModelProto`. It takes inputs by position or name."""
+    from primdnn.graph.frontends.onnx.model import OnnxModel
+    from primdnn.graph.frontends.onnx.reading import Origin
+
+    engine = parse.optional(parse.instance_of(Engine))("engine", engine)
+    return OnnxModel(Origin.of(source), engine or Engine())

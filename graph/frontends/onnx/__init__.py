@@ -1,0 +1,1 @@
+"""ONNX files. Importing this needs the `onnx` package."""

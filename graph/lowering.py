@@ -1,0 +1,41 @@
+"""Spells a primitive's node as a descriptor and attributes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from primdnn.engine.describe.attr import NO_ATTR, Attr, PostOp
+from primdnn.engine.describe.descriptor import Descriptor
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.memory_desc import MemoryDesc, undecided
+from primdnn.graph.ir import Node
+
+# What stands for the operand in a node's binary post-op, until its layout is known.
+ANY_OPERAND = undecided((), F32)
+
+
+def describe(
+    node: Node,
+    tensors: Mapping[str, MemoryDesc],
+    attrs: Mapping[str, Any],
+    accumulated: int | None = None,
+) -> tuple[Descriptor, Attr]:
+    """`attrs` are the node's, with sizes evaluated. Post-op `accumulated` adds `dst` itself."""
+    assert node.descriptor is not None
+    parsers = node.descriptor.parsers
+    fields: dict[str, Any] = {n: d for n, d in tensors.items() if n in parsers or n == "dst"}
+    if "srcs" in parsers:
+        fields["srcs"] = [d for name, d in tensors.items() if name.rstrip("0123456789") == "src"]
+    desc = node.descriptor(**{**fields, **attrs})
+    if not node.post_ops and not node.axes:
+        return desc, NO_ATTR
+    post_ops = list(node.post_ops)
+    for index, op in enumerate(post_ops):
+        if index == accumulated:
+            post_ops[index] = PostOp.sum()
+        elif op.desc is not None:
+            post_ops[index] = PostOp.binary(str(op.algorithm), tensors[f"post_op_{index}"])
+    scales, zero_points = (
+        {name.removesuffix(end): axes for name, axes in node.axes.items() if name.endswith(end)}
+        for end in ("_scale", "_zero_point")
+    )
+    return desc, Attr(post_ops=post_ops, scales=scales, zero_points=zero_points)

@@ -1,0 +1,34 @@
+"""The rewrites, and the order in which they run. A new one is a file and an entry here."""
+
+from primdnn.engine.dispatch.engine import Engine
+from primdnn.graph.ir import Graph
+from primdnn.graph.passes import (
+    activations,
+    affine,
+    attention,
+    epilogues,
+    norms,
+    padding,
+    quantization,
+    simplify,
+)
+from primdnn.graph.passes.fold_constants import fold_constants
+from primdnn.graph.passes.rewriting import Rewrite, sweep
+
+
+def sweeps(engine: Engine) -> list[tuple[Rewrite, ...]]:
+    """The rewrites of each walk over the graph."""
+    return [
+        (fold_constants(engine, keeps_codes=True), *simplify.REWRITES),
+        (*activations.REWRITES, *norms.REWRITES, *padding.REWRITES, *quantization.READING),
+        (*attention.REWRITES, *affine.REWRITES),
+        (fold_constants(engine, keeps_codes=False), *epilogues.REWRITES),
+        quantization.WRITING,
+    ]
+
+
+def optimize(graph: Graph, engine: Engine) -> None:
+    """Rewrites a graph in place. No rewrite changes a result by more than rounding."""
+    graph.prune(graph.nodes)
+    for rewrites in sweeps(engine):
+        sweep(graph, rewrites)

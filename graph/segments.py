@@ -1,0 +1,206 @@
+"""Cuts a graph into segments, each of which is one C call, and works out what no shape changes."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from primdnn.graph.ir import Graph, Node, Value
+from primdnn.graph.sizes import Atom, expressions_in, is_static, symbols_in
+from primdnn.graph.weights import Weight, Weights
+from primdnn.primitives.reorder import ReorderDesc
+
+# These come between segments.
+HOST_KINDS = ("read", "python")
+# These cost nothing to have again in each segment that needs them.
+_SOURCE_KINDS = ("constant", "sizes", "generated")
+
+
+class Task(NamedTuple):
+    """A node of a segment.
+
+    `layer` is equal for nodes that differ only in their sizes and their weights' values. `owner`
+    is the value whose memory the result is in. `last_reads` are the owners that no later node
+    needs. `reusable` are the inputs whose memory the result may take over.
+    """
+
+    node: Node
+    layer: Hashable
+    constants: frozenset[str]
+    has_symbols: bool
+    owner: Value
+    last_reads: list[Value]
+    reusable: list[str]
+
+
+class Export(NamedTuple):
+    """A segment's result, in an array of its own. `writer` is the value that a step puts there."""
+
+    value: Value
+    writer: Value
+    is_row_major: bool
+
+
+class Segment:
+    """Nodes that run in one C call. A plan depends on `symbols` and on the inputs' strides."""
+
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        results: Sequence[tuple[Value, bool]],
+        weights: dict[Value, Weight],
+    ) -> None:
+        self.weights = weights
+        nodes = list(nodes)
+        self.exports = self._exports(nodes, results)
+        nodes = _with_sources(nodes)
+        made = {value for node in nodes for value in node.outputs.values()}
+        read = dict.fromkeys(value for node in nodes for value in node.inputs.values())
+        self.inputs = [value for value in read if value not in made and value not in weights]
+        self.tasks = self._tasks(nodes)
+        sizes: list[Any] = [value.dims for value in (*self.inputs, *made)]
+        sizes += [attr for node in nodes for attr in node.attrs.values()]
+        self.symbols: list[Atom] = symbols_in(expressions_in(tuple(sizes)))
+
+    @staticmethod
+    def _exports(nodes: list[Node], results: Sequence[tuple[Value, bool]]) -> list[Export]:
+        """Appends a copy for each result that no step can write in place."""
+        own, exports, claimed = set(nodes), [], set()
+        for value, is_row_major in results:
+            writer = value
+            while writer.node.kind == "view_reshape" and writer.node in own:
+                writer = writer.node.inputs["src"]
+            node = writer.node
+            if node not in own or not node.descriptor or "dst" in node.inputs or writer in claimed:
+                copy = Node(ReorderDesc, {"src": value}, {})
+                writer = copy.outputs["dst"] = Value(value.graph, copy, value.dtype, value.dims)
+                copy.sources = value.node.sources
+                nodes.append(copy)
+            claimed.add(writer)
+            exports.append(Export(value, writer, is_row_major or writer.dims != value.dims))
+        return exports
+
+    def _tasks(self, nodes: list[Node]) -> list[Task]:
+        owners: dict[Value, Value] = {}
+        last_reader: dict[Value, int] = {}
+        for index, node in enumerate(nodes):
+            for value in node.inputs.values():
+                last_reader[owners.get(value, value)] = index
+            for value in node.outputs.values():
+                source = node.inputs["src"] if node.is_view else node.inputs.get("dst", value)
+                owners[value] = owners.get(source, source)
+                last_reader[owners[value]] = index
+        last_reads: list[list[Value]] = [[] for _ in nodes]
+        for owner, index in last_reader.items():
+            last_reads[index].append(owner)
+
+        exported = {export.writer for export in self.exports}
+        layers: dict[Hashable, Hashable] = {}
+        tasks = []
+        for node, ending in zip(nodes, last_reads, strict=True):
+            constants = frozenset(name for name, v in node.inputs.items() if v in self.weights)
+            read = [owners.get(value, value) for value in node.inputs.values()]
+            reusable = (
+                [
+                    name
+                    for name, value in node.inputs.items()
+                    if value in ending and value.node.descriptor and value in owners
+                    if value not in exported and read.count(value) == 1
+                ]
+                if len(read) < 16
+                else []
+            )
+            layer = self._layer(node) if node.descriptor else None
+            has_symbols = not is_static(tuple(node.attrs.values()))
+            layer = layers.setdefault(layer, _Layer(layer))
+            tasks.append(
+                Task(node, layer, constants, has_symbols, owners[node.result], ending, reusable)
+            )
+        return tasks
+
+    def _layer(self, node: Node) -> Hashable:
+        inputs = [
+            (name, self.weights[value].desc if value in self.weights else value.dtype)
+            for name, value in node.inputs.items()
+        ]
+        outputs = [(name, value.dtype) for name, value in node.outputs.items()]
+        attrs = [(name, attr if is_static(attr) else ...) for name, attr in node.attrs.items()]
+        return (node.kind, *inputs, *outputs, *attrs, node.post_ops, *node.axes.items())
+
+
+class _Layer:
+    """A long key that is hashed only once."""
+
+    __slots__ = ("_hash", "key")
+
+    def __init__(self, key: Hashable) -> None:
+        self.key, self._hash = key, hash(key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Layer) and self.key == other.key
+
+
+def _with_sources(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes, each after the tensors of sizes that it reads."""
+    ordered: dict[Node, None] = {}
+    for node in nodes:
+        for value in node.inputs.values():
+            if value.node.kind in ("sizes", "generated"):
+                ordered.setdefault(value.node)
+        ordered[node] = None
+    return list(ordered)
+
+
+class HostStep(NamedTuple):
+    """A node that runs in Python, between segments."""
+
+    node: Node
+
+
+def cut(graph: Graph, store: Weights) -> tuple[list[Segment | HostStep], list[Value]]:
+    """The graph's parts in order, and the value that holds each of its results.
+
+    The constants move out of the graph, so that each can be freed once it is packed.
+    """
+    weights: dict[Value, Weight] = {}
+    groups: list[list[Node] | Node] = []
+    current: dict[Node, None] = {}
+    for node in graph.nodes:
+        if not node.is_live or node.kind in ("input", "output"):
+            continue
+        if node.kind == "constant":
+            weights[node.result] = store.add(node.attrs.pop("array"))
+        elif node.kind in HOST_KINDS:
+            producers = [value.node for value in node.inputs.values()]
+            # One that needs nothing from the current segment runs before it.
+            if any(p in current or p.kind in _SOURCE_KINDS for p in producers):
+                groups.append(list(current))
+                current = {}
+            groups.append(node)
+        elif node.kind not in _SOURCE_KINDS:
+            current[node] = None
+    groups.append(list(current))
+
+    results = [node.inputs["src"] for node in graph.outputs]
+    parts: list[Segment | HostStep] = []
+    returned: list[Value] = []
+    for group, following in zip(groups, [*groups[1:], None], strict=True):
+        if isinstance(group, Node):
+            parts.append(HostStep(group))
+            continue
+        own = set(group)
+        wanted = [
+            (value, False)
+            for node in group
+            for value in node.outputs.values()
+            if any(r not in own and (following or r.kind != "output") for r in value.readers)
+        ]
+        if isinstance(following, Node):
+            sources = (v for v in following.inputs.values() if v.node.kind in _SOURCE_KINDS)
+            wanted += [(value, False) for value in sources]
+        else:
+            wanted += [(value, True) for value in results]
+        parts.append(segment := Segment(group, wanted, weights))
+        returned = [export.value for export in segment.exports]
+    return parts, returned
