@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tabulate import tabulate
-
 from primdnn.engine.errors import printable
 
 
@@ -36,6 +34,8 @@ class Report:
 
     def explanation(self, weight_bytes: int) -> str:
         """Everything but the times, as text."""
+        from tabulate import tabulate  # Imported late, because it is slow to load.
+
         notes: Counter[str] = Counter()
         for each in self._notes.values():
             notes.update(each)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -57,8 +57,7 @@ class DataType(StrEnum):
     @classmethod
     def of_numpy(cls, dtype: np.dtype[Any]) -> "DataType | None":
         """The type that a NumPy dtype stands for, if there is one."""
-        rows = (row for row in cls if row.numpy_name == dtype.name)
-        return next(rows, None) if dtype.isnative else None
+        return _of_numpy(dtype)
 
     @classmethod
     def _missing_(cls, value: object) -> "DataType":
@@ -77,6 +76,12 @@ ELEMENT_TYPES = (*USUAL_TYPES, S64, BOOL)
 DataTypeLike = DataType | str | DTypeLike
 
 _BY_NAME = {dtype.value: dtype for dtype in DataType}
+
+
+@lru_cache(maxsize=64)
+def _of_numpy(dtype: np.dtype[Any]) -> DataType | None:
+    name = dtype.name if dtype.isnative else None
+    return next((row for row in DataType if row.numpy_name == name), None)
 
 
 def data_type(name: str, value: Any) -> DataType:

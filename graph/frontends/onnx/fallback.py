@@ -1,4 +1,7 @@
-"""Runs a node that has no native form on `onnx.reference`, and makes that visible."""
+"""Runs a node that has no native form on `onnx.reference`, and makes that visible.
+
+Only this needs the whole `onnx` package, so it is imported where it is used.
+"""
 
 import warnings
 from collections.abc import Iterable, Mapping
@@ -6,8 +9,6 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper
 
 from primdnn.engine.errors import (
     InvalidArgumentsError,
@@ -85,14 +86,17 @@ class Fallback:
         return [np.asarray(each) if isinstance(each, np.generic) else each for each in outputs]
 
     def _knows(self, domain: str, op_type: str) -> bool:
+        import onnx
+
         return domain in self._opsets and bool(
             onnx.defs.has(op_type, min(self._opsets[domain], 1 << 20), domain)
         )
 
     def _evaluator(self, node: SourceNode, feeds: Mapping[str, Any]) -> Any:
+        from onnx import NodeProto, helper
         from onnx.reference import ReferenceEvaluator
 
-        proto = onnx.NodeProto.FromString(node.serialized)
+        proto = NodeProto.FromString(node.serialized)
         proto.domain = node.domain
         inputs = [_value_info(name, value) for name, value in feeds.items()]
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.outputs if name]
@@ -105,8 +109,10 @@ def _signature(value: Any) -> object:
     return (value.dtype, value.ndim) if isinstance(value, np.ndarray) else type(value)
 
 
-def _value_info(name: str, value: Any) -> onnx.ValueInfoProto:
+def _value_info(name: str, value: Any) -> Any:
     """An operator that is defined by a function needs its inputs' types."""
+    from onnx import helper
+
     if not isinstance(value, np.ndarray):
         return helper.make_empty_tensor_value_info(name)
     code = helper.np_dtype_to_tensor_dtype(value.dtype)

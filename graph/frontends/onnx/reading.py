@@ -6,10 +6,10 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import onnx
 from google.protobuf.message import DecodeError, EncodeError
 
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, invalid, shown
+from primdnn.graph.frontends.onnx.messages import messages
 from primdnn.graph.frontends.onnx.source import SourceGraph
 from primdnn.graph.frontends.onnx.tensors import TensorReader
 
@@ -42,7 +42,7 @@ class Origin(NamedTuple):
         """From what a user passes."""
         if isinstance(source, str | os.PathLike):
             return cls(Path(source).absolute())
-        if isinstance(source, onnx.ModelProto):
+        if isinstance(source, messages.ModelProto):
             return cls(None, source.SerializeToString())
         if isinstance(source, bytes | bytearray | memoryview):
             return cls(None, bytes(source))
@@ -107,19 +107,21 @@ def self_contained(origin: Origin) -> bytes:
     """The model as bytes that hold its external data too."""
     if origin.data is not None:
         return origin.data
+    from onnx import numpy_helper
+
     proto, tensors = _parse(origin), TensorReader(origin.path)
     graphs = [proto.graph, *(a.g for n in _nested(proto.graph.node) for a in n.attribute)]
     held = [a.t for node in _nested(proto.graph.node) for a in node.attribute]
     for tensor in [*held, *(each for graph in graphs for each in graph.initializer)]:
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            tensor.CopyFrom(onnx.numpy_helper.from_array(tensors.read(tensor), tensor.name))
+        if tensor.data_location == messages.TensorProto.EXTERNAL:
+            tensor.CopyFrom(numpy_helper.from_array(tensors.read(tensor), tensor.name))
     try:
         return bytes(proto.SerializeToString())
     except (ValueError, EncodeError):
         raise UnimplementedError("a model of over 2 GiB cannot be pickled: send its path") from None
 
 
-def _parse(origin: Origin) -> onnx.ModelProto:
+def _parse(origin: Origin) -> Any:
     name = "the model's data" if origin.path is None else shown(str(origin.path))
     data = origin.data or b""
     if origin.path is not None:
@@ -134,7 +136,7 @@ def _parse(origin: Origin) -> onnx.ModelProto:
         if data.startswith(signature, offset) and not data.startswith(b"\x08"):
             raise InvalidArgumentsError(f"{name} is not an ONNX model, but {what}")
     try:
-        proto = onnx.ModelProto.FromString(data)
+        proto = messages.ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError):
         causes = "is truncated or damaged, nests its graphs too deeply, or is not an ONNX model"
         raise InvalidArgumentsError(f"{name} {causes}") from None
@@ -144,15 +146,15 @@ def _parse(origin: Origin) -> onnx.ModelProto:
     return proto
 
 
-def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+def _nested(nodes: Iterable[Any]) -> Iterator[Any]:
     for node in nodes:
         yield node
         for attribute in node.attribute:
-            if attribute.type == onnx.AttributeProto.GRAPH:
+            if attribute.type == messages.AttributeProto.GRAPH:
                 yield from _nested(attribute.g.node)
 
 
-def _check_size(proto: onnx.ModelProto) -> None:
+def _check_size(proto: Any) -> None:
     """Counts the nodes as if every function were expanded, without expanding any."""
     calls = {
         (f.domain, f.name, f.overload): [(n.domain, n.op_type, n.overload) for n in _nested(f.node)]
@@ -178,7 +180,7 @@ def _check_size(proto: onnx.ModelProto) -> None:
         raise UnimplementedError(f"the model has more nodes than the limit of {MAX_NODES}")
 
 
-def _inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
+def _inlined(proto: Any) -> Any:
     from onnx import inliner
 
     imported = {opset.domain for opset in proto.opset_import}

@@ -4,13 +4,18 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
-from onnx import helper
 
 from primdnn.engine.errors import InvalidArgumentsError, printable, shown
 from primdnn.engine.tensor.memory import Array
+from primdnn.graph.frontends.onnx.messages import messages
 from primdnn.graph.frontends.onnx.tensors import TensorReader, numpy_type
 
+# The field that holds each type of attribute. Those of lists end in "s".
+_ATTRIBUTE_FIELDS = {
+    **{"FLOAT": "f", "INT": "i", "STRING": "s", "TENSOR": "t", "GRAPH": "g", "TYPE_PROTO": "tp"},
+    **{name: name.lower() for name in ("FLOATS", "INTS", "STRINGS", "TENSORS", "GRAPHS")},
+    **{name: name.lower() for name in ("SPARSE_TENSOR", "SPARSE_TENSORS", "TYPE_PROTOS")},
+}
 _CONSTANT_TYPES: dict[str, Any] = {"float": np.float32, "int": np.int64, "string": object}
 
 
@@ -57,7 +62,7 @@ class SourceNode(NamedTuple):
 class SourceGraph:
     """`constants` has its initializers and `Constant` nodes. It borrows the names in `outer`."""
 
-    def __init__(self, proto: onnx.GraphProto, tensors: TensorReader) -> None:
+    def __init__(self, proto: Any, tensors: TensorReader) -> None:
         self.inputs = [_declared(value) for value in proto.input]
         self.outputs = [_declared(value) for value in proto.output]
         self.constants = {each.name: Known(tensors.read(each)) for each in proto.initializer}
@@ -89,19 +94,19 @@ def _subgraphs(attrs: dict[str, Any]) -> list[SourceGraph]:
     return [value for value in attrs.values() if isinstance(value, SourceGraph)]
 
 
-def _type_name(proto: onnx.TypeProto) -> str:
+def _type_name(proto: Any) -> str:
     match proto.WhichOneof("value"):
         case "sequence_type":
             return f"seq({_type_name(proto.sequence_type.elem_type)})"
         case "optional_type":
             return f"optional({_type_name(proto.optional_type.elem_type)})"
         case "map_type":
-            key = onnx.TensorProto.DataType.Name(proto.map_type.key_type).lower()
+            key = messages.TensorProto.DataType.Name(proto.map_type.key_type).lower()
             return f"map({key},{_type_name(proto.map_type.value_type)})"
-    return f"tensor({onnx.TensorProto.DataType.Name(proto.tensor_type.elem_type).lower()})"
+    return f"tensor({messages.TensorProto.DataType.Name(proto.tensor_type.elem_type).lower()})"
 
 
-def _declared(value: onnx.ValueInfoProto) -> Declared:
+def _declared(value: Any) -> Declared:
     tensor = value.type.tensor_type
     dtype = numpy_type(tensor.elem_type) if tensor.elem_type else None
     dims = [
@@ -114,20 +119,26 @@ def _declared(value: onnx.ValueInfoProto) -> Declared:
     return Declared(value.name, _type_name(value.type), dtype, tuple(dims) if has_rank else None)
 
 
-def _attribute(value: Any, tensors: TensorReader) -> Any:
-    if isinstance(value, list):
-        return tuple([_attribute(item, tensors) for item in value])
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    if isinstance(value, onnx.TensorProto):
-        return tensors.read(value)
-    if isinstance(value, onnx.SparseTensorProto):
-        return tensors.read_sparse(value)
-    return SourceGraph(value, tensors) if isinstance(value, onnx.GraphProto) else value
+def _attribute(proto: Any, tensors: TensorReader) -> Any:
+    field = _ATTRIBUTE_FIELDS.get(messages.AttributeProto.AttributeType.Name(proto.type))
+    if field is None or proto.ref_attr_name:
+        raise InvalidArgumentsError(f"attribute {shown(proto.name)} has no value")
+
+    def converted(value: Any) -> Any:
+        if isinstance(value, bytes):
+            return value.decode(errors="replace")
+        if isinstance(value, messages.TensorProto):
+            return tensors.read(value)
+        if isinstance(value, messages.SparseTensorProto):
+            return tensors.read_sparse(value)
+        return SourceGraph(value, tensors) if isinstance(value, messages.GraphProto) else value
+
+    value = getattr(proto, field)
+    return tuple(map(converted, value)) if len(field) > 1 and field[-1] == "s" else converted(value)
 
 
-def _source_node(proto: onnx.NodeProto, tensors: TensorReader) -> SourceNode:
-    attrs = {a.name: _attribute(helper.get_attribute_value(a), tensors) for a in proto.attribute}
+def _source_node(proto: Any, tensors: TensorReader) -> SourceNode:
+    attrs = {a.name: _attribute(a, tensors) for a in proto.attribute}
     inputs, outputs, op_type = tuple(proto.input), tuple(proto.output), proto.op_type
     while outputs and not outputs[-1]:
         outputs = outputs[:-1]

@@ -5,19 +5,33 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, shown
 from primdnn.engine.tensor.data_type import DataType
 from primdnn.engine.tensor.memory import Array
+from primdnn.graph.frontends.onnx.messages import messages
 
 # A sparse tensor is stored in full, so it may have at most this many elements.
 MAX_SPARSE_ELEMENTS = 1 << 28
+# The types that are read without importing `onnx`, each with the field that may list its elements.
+_COMMON_TYPES = {
+    messages.TensorProto.FLOAT: ("float32", "float_data"),
+    messages.TensorProto.FLOAT16: ("float16", None),
+    messages.TensorProto.DOUBLE: ("float64", "double_data"),
+    messages.TensorProto.INT64: ("int64", "int64_data"),
+    messages.TensorProto.INT32: ("int32", "int32_data"),
+    messages.TensorProto.INT8: ("int8", "int32_data"),
+    messages.TensorProto.UINT8: ("uint8", "int32_data"),
+    messages.TensorProto.BOOL: ("bool", "int32_data"),
+}
 
 
 def numpy_type(code: int) -> np.dtype[Any]:
     """The dtype of one of ONNX's element types."""
+    if code in _COMMON_TYPES:
+        return np.dtype(_COMMON_TYPES[code][0])
+    from onnx import helper
+
     try:
         dtype: np.dtype[Any] = helper.tensor_dtype_to_np_dtype(code)
     except KeyError:
@@ -33,6 +47,18 @@ def native_type(code: int) -> DataType:
     return found
 
 
+def _inline(tensor: Any) -> Array:
+    dtype, field = _COMMON_TYPES.get(tensor.data_type, (None, None))
+    if dtype and tensor.HasField("raw_data"):
+        return np.frombuffer(tensor.raw_data, dtype).reshape(tensor.dims)
+    if field:
+        return np.array(getattr(tensor, field)).astype(dtype).reshape(tensor.dims)
+    from onnx import numpy_helper
+
+    array: Array = numpy_helper.to_array(tensor)
+    return array
+
+
 class TensorReader:
     """`path` is the model's file, beside which any external data must lie."""
 
@@ -40,14 +66,13 @@ class TensorReader:
         self._path = path
         self._mapped: dict[Path, Array] = {}
 
-    def read(self, tensor: onnx.TensorProto) -> Array:
+    def read(self, tensor: Any) -> Array:
         """The elements. External ones are mapped, and not copied."""
         try:
             if min(tensor.dims, default=0) < 0:
                 raise ValueError("a size is negative")
-            if tensor.data_location != onnx.TensorProto.EXTERNAL:
-                array: Array = numpy_helper.to_array(tensor)
-                return array
+            if tensor.data_location != messages.TensorProto.EXTERNAL:
+                return _inline(tensor)
             return self._external(tensor)
         except (ValueError, TypeError, KeyError, IndexError, OverflowError) as error:
             start = f"tensor {shown(tensor.name)} with dims {shown(tuple(tensor.dims))}"
@@ -55,7 +80,7 @@ class TensorReader:
                 raise InvalidArgumentsError(f"{start}: {error}") from None
             raise InvalidArgumentsError(f"{start} disagrees with its data: {error}") from None
 
-    def read_sparse(self, tensor: onnx.SparseTensorProto) -> Array:
+    def read_sparse(self, tensor: Any) -> Array:
         """A sparse tensor in full."""
         values, indices, dims = self.read(tensor.values), self.read(tensor.indices), [*tensor.dims]
         start = f"sparse tensor {shown(tensor.values.name)} with dims {shown(dims)}"
@@ -69,7 +94,7 @@ class TensorReader:
             raise InvalidArgumentsError(f"{start} disagrees with its data: {error}") from None
         return full
 
-    def _external(self, tensor: onnx.TensorProto) -> Array:
+    def _external(self, tensor: Any) -> Array:
         fields = {entry.key: entry.value for entry in tensor.external_data}
         location = fields.get("location", "")
         data, offset = self._map(location), int(fields.get("offset") or 0)
@@ -86,10 +111,9 @@ class TensorReader:
         stored = data[offset : offset + length]
         if not is_packed:
             return stored.view(dtype).reshape(tensor.dims)
-        inline = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type)
+        inline = messages.TensorProto(dims=tensor.dims, data_type=tensor.data_type)
         inline.raw_data = stored.tobytes()
-        array: Array = numpy_helper.to_array(inline)
-        return array
+        return _inline(inline)
 
     def _map(self, location: str) -> Array:
         start = f"its external data is at {shown(location)}"
