@@ -100,7 +100,9 @@ class Fused(Implementation[RnnProblem, C]):
         """The time of `add_loop` on one thread."""
         problem = self.problem
         step = Split(problem.batch, problem.units).step_cycles(problem, self.isa)
-        return problem.directions * problem.steps * step
+        # The first step finds the weights in no thread's own cache.
+        first = problem.gates * problem.units**2 / 4
+        return problem.directions * (first + problem.steps * step)
 
     def add_loop(
         self,

@@ -28,37 +28,43 @@ struct windows {
     vs32 lanes[EXP_BATCH];
 };
 
-INLINE void sum_run(int squares, int is_masked, int is_at_edge, const struct windows *w,
-                    int64_t first, vf32 sums[EXP_BATCH])
+/* Adds the terms from `shift` to `last` places on. A `side` of -1 or 1 masks the lanes that would
+ * pass the start or the end of their line. */
+INLINE void add_terms(int squares, int side, int is_at_edge, const struct windows *w, int64_t first,
+                      int64_t shift, int64_t last, vf32 sums[EXP_BATCH])
 {
-    vs32 places[EXP_BATCH];
-    FOR_RUN
-    {
-        vs32 past = w->lanes[v] + (w->place - w->line);
-        places[v] = past + ((past < 0) & w->line), sums[v] = (vf32){0};
+    vs32 rooms[EXP_BATCH], distance = vs32_splat((int32_t)(side * shift));
+    FOR_RUN {
+        vs32 past = w->lanes[v] + (w->place - w->line), place = past + ((past < 0) & w->line);
+        rooms[v] = side < 0 ? place + 1 : w->line - place;
     }
-    for (int64_t shift = -w->back; shift <= w->on; shift += w->stride)
-        FOR_RUN
-        {
+    for (; shift <= last; shift += w->stride, distance += (int32_t)(side * w->stride))
+        FOR_RUN {
             int64_t i = first + v * VLEN + shift;
             vf32 x = is_at_edge && (i < 0 || i + VLEN > w->count)
                          ? load_at_edge(w->terms, i, w->count)
                          : vf32_load(w->terms + i);
-            if (is_masked)
-                x = (vf32)((vs32)x & (shift < 0 ? places[v] >= (int32_t)-shift
-                                                : places[v] < w->line - (int32_t)shift));
+            if (side)
+                x = (vf32)((vs32)x & (rooms[v] > distance));
             sums[v] = squares ? vf32_fma(x, x, sums[v]) : sums[v] + x;
         }
 }
 
 INLINE void sum_next_run(int squares, struct windows *w, int64_t first, vf32 sums[EXP_BATCH])
 {
-    if (first < w->back || first + RUN + w->on > w->count)
-        sum_run(squares, 1, 1, w, first, sums);
-    else if (w->place >= w->back && w->on + w->place + RUN <= w->line)
-        sum_run(squares, 0, 0, w, first, sums);
-    else
-        sum_run(squares, 1, 0, w, first, sums);
+    int64_t room = (int64_t)w->line - w->place - RUN;
+    FOR_RUN sums[v] = (vf32){0};
+    if (first < w->back || first + RUN + w->on > w->count) {
+        add_terms(squares, -1, 1, w, first, -w->back, 0, sums);
+        add_terms(squares, 1, 1, w, first, w->stride, w->on, sums);
+    } else {
+        int masks_start = w->place < w->back || room < 0, masks_end = room < w->on;
+        if (masks_start)
+            add_terms(squares, -1, 0, w, first, -w->back, -1, sums);
+        add_terms(squares, 0, 0, w, first, masks_start ? 0 : -w->back, masks_end ? 0 : w->on, sums);
+        if (masks_end)
+            add_terms(squares, 1, 0, w, first, w->stride, w->on, sums);
+    }
     w->place += w->place < w->line - w->step ? w->step : w->step - w->line;
 }
 
@@ -66,14 +72,15 @@ INLINE void sum_next_run(int squares, struct windows *w, int64_t first, vf32 sum
 struct finish {
     const f32 *src, *diff_dst;
     f32 *result, *diff_src;
-    float k, factor, beta, low, high;
+    float k, factor, beta;
+    int32_t low, high; /* the bits of floats */
     vs32 repairs;
 };
 
 #define FOR_USED FOR_RUN for (int64_t i = first + v * VLEN, n = used - v * VLEN; n > 0; n = 0)
 
 /* Finishes the first `used` floats of a run. */
-INLINE void finish_run(enum lrn_stage stage, struct finish *f, int64_t first, int64_t used,
+INLINE void finish_run(enum lrn_stage stage, int is_usual, struct finish *f, int64_t first, int64_t used,
                        vf32 sums[EXP_BATCH])
 {
     vf32 powers[EXP_BATCH];
@@ -92,7 +99,7 @@ INLINE void finish_run(enum lrn_stage stage, struct finish *f, int64_t first, in
         return;
     }
     FOR_RUN powers[v] = sums[v] = vf32_fma(sums[v], vf32_splat(f->factor), vf32_splat(f->k));
-    if (f->beta == 0.75f) {
+    if (is_usual) {
         FOR_RUN powers[v] = 1 / vf32_sqrt(powers[v] * vf32_sqrt(powers[v]));
     } else {
         FOR_RUN powers[v] = log_of_normal(powers[v], (vs32){0});
@@ -100,8 +107,7 @@ INLINE void finish_run(enum lrn_stage stage, struct finish *f, int64_t first, in
     }
     FOR_USED
     {
-        vs32 is_wild =
-            (vu32)sums[v] - float_bits(f->low) > float_bits(f->high) - float_bits(f->low);
+        vs32 is_wild = ((vs32)sums[v] < f->low) | ((vs32)sums[v] > f->high);
         vf32 x = vf32_load_upto(f->src + i, n), power = (vf32)((vs32)powers[v] | is_wild);
         if (stage == LRN_FORWARD) {
             vf32_store_upto(f->result + i, x * power, n);
@@ -115,7 +121,7 @@ INLINE void finish_run(enum lrn_stage stage, struct finish *f, int64_t first, in
 }
 
 /* Returns whether any result needs repair. */
-INLINE int run_pass(enum lrn_stage stage, int squares, const struct lrn_params *p,
+INLINE int run_pass(enum lrn_stage stage, int squares, int is_usual, const struct lrn_params *p,
                     const struct context *ctx, int64_t first, int64_t end)
 {
     const struct lrn_axis *axis = &p->axis;
@@ -135,8 +141,8 @@ INLINE int run_pass(enum lrn_stage stage, int squares, const struct lrn_params *
                        .k = (float)p->lrn.k,
                        .factor = (float)p->lrn.factor,
                        .beta = (float)p->lrn.beta,
-                       .low = p->low,
-                       .high = p->high};
+                       .low = (int32_t)float_bits(p->low),
+                       .high = (int32_t)float_bits(p->high)};
     FOR_RUN
     {
         w.lanes[v] = vs32_iota() + v * VLEN;
@@ -148,10 +154,10 @@ INLINE int run_pass(enum lrn_stage stage, int squares, const struct lrn_params *
     int64_t i = first;
     for (sum_next_run(squares, &w, i, sums); i + RUN < end; i += RUN) {
         sum_next_run(squares, &w, i + RUN, next);
-        finish_run(stage, &f, i, RUN, sums);
+        finish_run(stage, is_usual, &f, i, RUN, sums);
         FOR_RUN sums[v] = next[v];
     }
-    finish_run(stage, &f, i, end - i, sums);
+    finish_run(stage, is_usual, &f, i, end - i, sums);
     return vs32_any(f.repairs);
 }
 
@@ -212,9 +218,10 @@ NOINLINE void repair(const struct lrn_params *p, const struct context *ctx, int6
 KERNEL(lrn, lrn_params)
 {
     int64_t first = item * LRN_BLOCK, end = min64(first + LRN_BLOCK, p->count);
-    int needs_repair = p->stage == LRN_FORWARD && p->squares
-                           ? run_pass(LRN_FORWARD, 1, p, ctx, first, end)
-                           : run_pass(p->stage, p->squares, p, ctx, first, end);
+    int is_usual = p->lrn.beta == 0.75;
+    int needs_repair = p->stage == LRN_FORWARD && p->squares && is_usual
+                           ? run_pass(LRN_FORWARD, 1, 1, p, ctx, first, end)
+                           : run_pass(p->stage, p->squares, is_usual, p, ctx, first, end);
     if (needs_repair)
         repair(p, ctx, first, end - first, (f32 *)at(ctx, p->result) + first);
 }

@@ -200,6 +200,26 @@ INLINE void blend_across(int64_t most, int64_t windows, struct matrix m, int64_t
     }
 }
 
+/* The same where a constant few neighbours lie in one vector, so the weights stay in registers. */
+INLINE void blend_few_across(int most, struct matrix m, int64_t col, int64_t n, struct lines l)
+{
+    vs32 lane = vs32_load(m.first + col) - m.first[col], is_read[4];
+    vf32 weights[4];
+    UNROLLED_FOR (int t = 0; t < most; t++) {
+        is_read[t] = vs32_load(m.count + col) > t;
+        weights[t] = vf32_load(m.weights + t * m.pitch + col);
+    }
+    const float *line = l.data + (m.first[col] - l.origin);
+    for (int64_t r = 0; r < l.rows; r++, line += l.pitch) {
+        vf32 acc = vf32_splat(-0.0f);
+        UNROLLED_FOR (int t = 0; t < most; t++) {
+            vs32 x = (vs32)vf32_permute(vf32_load(line + t), lane) & is_read[t];
+            acc = vf32_fma((vf32)x, weights[t], acc);
+        }
+        vf32_store_upto(l.out + r * l.out_stride, acc, n);
+    }
+}
+
 /* With a vector along contiguous rows: over depth and height first, and then across. An item is
  * some rows of one plane. Direct results need them evenly spaced. */
 KERNEL(resampling_rows, resampling_params)
@@ -227,6 +247,9 @@ KERNEL(resampling_rows, resampling_params)
     int64_t width = min64(m.first[col + block.cols - 1] + most, p->from.dims[4]) - l.origin;
     int64_t z = row, y = take_digit(&z, dims[3]);
     for (int64_t r = 0; r < block.rows; r++) {
+        /* The results are written a column at a time, which hardware would not see coming. */
+        for (int64_t x = 0; p->is_direct && x < block.cols; x += 16)
+            __builtin_prefetch(l.out + r * l.out_stride + x, 1);
         blend_down(p, ctx, offset, z, y, width, lines + r * l.pitch);
         if (++y == dims[3])
             y = 0, z++;
@@ -235,12 +258,12 @@ KERNEL(resampling_rows, resampling_params)
         int64_t n = block.cols - x;
         int64_t count = (int64_t)vf32_largest(vf32_from_s32(vs32_load(m.count + col + x)));
         int64_t windows = (m.first[col + x + VLEN - 1] - m.first[col + x]) / VLEN + 1;
-        if (windows == 1 && count == 1)
-            blend_across(1, 1, m, col + x, n, l);
+        if (windows == 1 && count <= 1)
+            blend_few_across(1, m, col + x, n, l);
         else if (windows == 1 && count == 2)
-            blend_across(2, 1, m, col + x, n, l);
+            blend_few_across(2, m, col + x, n, l);
         else if (windows == 1 && count == 4)
-            blend_across(4, 1, m, col + x, n, l);
+            blend_few_across(4, m, col + x, n, l);
         else if (windows > 3)
             blend_across(count, 0, m, col + x, n, l);
         else
