@@ -58,6 +58,8 @@ class Binder:
             for j, other_is_output, other_start, other_end in spans
             if j < i or not other_is_output
         ]
+        # Addresses at which no pair meets. A loop over the same buffers checks its pairs once.
+        self._last_apart: list[int] = []
 
     def bind(self, args: dict[str, Any], executor: Executor) -> tuple[list[int], bool]:
         """Returns the slot table, and whether an output is one of the inputs.
@@ -75,7 +77,7 @@ class Binder:
                 value = args[name] = view
                 kind = ndarray
             if kind is Memory and (value.desc is desc or value.desc == desc):
-                address, writable = value.address, value.writable
+                address, writable = value.address, not is_output or value.writable
             elif (
                 kind is ndarray
                 and value.shape == dims
@@ -105,10 +107,17 @@ class Binder:
 
     def _slots(self, addresses: list[int], args: dict[str, Any]) -> tuple[list[int], bool]:
         in_place = False
-        for i, j, low, high in self._pairs:
-            if low < addresses[i] - addresses[j] < high:
-                in_place |= self._check_overlap(i, j, addresses, args)
-        return [0, addresses.pop() if self._has_scratchpad else 0, 0, *addresses], in_place
+        if addresses != self._last_apart:
+            are_apart = True
+            for i, j, low, high in self._pairs:
+                if low < addresses[i] - addresses[j] < high:
+                    in_place |= self._check_overlap(i, j, addresses, args)
+                    are_apart = False
+            if are_apart:
+                self._last_apart = addresses
+        if self._has_scratchpad:
+            return [0, addresses[-1], 0, *addresses[:-1]], in_place
+        return [0, 0, 0, *addresses], in_place
 
     def _refuse_names(self, args: Mapping[str, Any]) -> None:
         faults = [f"{name} is missing" for name in self._names if name not in args]

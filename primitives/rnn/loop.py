@@ -34,7 +34,9 @@ class Split(NamedTuple):
         """One item's time for one step: of its arithmetic, or of reading its weights."""
         weights = problem.gates * self.units * problem.units
         arithmetic = self.rows * (weights / 2 + 20 * problem.gates * self.units) / isa.vlen
-        return max(arithmetic, weights / (10 if 4 * weights <= l2_bytes() else 5))
+        # The first step never finds its weights in L2.
+        cached = 1 - 1 / max(problem.steps, 1) if 4 * weights <= l2_bytes() else 0
+        return max(arithmetic, weights * (cached / 10 + (1 - cached) / 4))
 
 
 def best_split(problem: RnnProblem, isa: Isa, threads: int) -> Split:
@@ -100,9 +102,7 @@ class Fused(Implementation[RnnProblem, C]):
         """The time of `add_loop` on one thread."""
         problem = self.problem
         step = Split(problem.batch, problem.units).step_cycles(problem, self.isa)
-        # The first step finds the weights in no thread's own cache.
-        first = problem.gates * problem.units**2 / 4
-        return problem.directions * (first + problem.steps * step)
+        return problem.directions * problem.steps * step
 
     def add_loop(
         self,

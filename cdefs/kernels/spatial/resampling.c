@@ -220,6 +220,19 @@ INLINE void blend_few_across(int most, struct matrix m, int64_t col, int64_t n, 
     }
 }
 
+/* The backward pass of a steep reduction in size has many rows that read nothing. This clears those
+ * at both ends of the lines, and leaves them out. Returns how many came first. */
+INLINE int64_t drop_empty_rows(struct matrix m, int64_t y, int64_t height, int64_t cols,
+                               struct lines *l)
+{
+    int64_t first = 0;
+    for (; l->rows && !m.count[(y + l->rows - 1) % height]; l->rows--)
+        memset(l->out + (l->rows - 1) * l->out_stride, 0, (size_t)cols * sizeof(float));
+    for (; l->rows && !m.count[(y + first) % height]; first++, l->rows--, l->out += l->out_stride)
+        memset(l->out, 0, (size_t)cols * sizeof(float));
+    return first;
+}
+
 /* With a vector along contiguous rows: over depth and height first, and then across. An item is
  * some rows of one plane. Direct results need them evenly spaced. */
 KERNEL(resampling_rows, resampling_params)
@@ -245,8 +258,9 @@ KERNEL(resampling_rows, resampling_params)
     }
     int64_t offset = item * from[0] + c * from[1] + l.origin;
     int64_t width = min64(m.first[col + block.cols - 1] + most, p->from.dims[4]) - l.origin;
-    int64_t z = row, y = take_digit(&z, dims[3]);
-    for (int64_t r = 0; r < block.rows; r++) {
+    int64_t z = row + drop_empty_rows(matrix_of(ctx, &p->axes[1]), row, dims[3], block.cols, &l);
+    int64_t y = take_digit(&z, dims[3]);
+    for (int64_t r = 0; r < l.rows; r++) {
         /* The results are written a column at a time, which hardware would not see coming. */
         for (int64_t x = 0; p->is_direct && x < block.cols; x += 16)
             __builtin_prefetch(l.out + r * l.out_stride + x, 1);
@@ -254,7 +268,7 @@ KERNEL(resampling_rows, resampling_params)
         if (++y == dims[3])
             y = 0, z++;
     }
-    for (int64_t x = 0; x < block.cols; x += VLEN, l.out += VLEN) {
+    for (int64_t x = 0; x < block.cols && l.rows; x += VLEN, l.out += VLEN) {
         int64_t n = block.cols - x;
         int64_t count = (int64_t)vf32_largest(vf32_from_s32(vs32_load(m.count + col + x)));
         int64_t windows = (m.first[col + x + VLEN - 1] - m.first[col + x]) / VLEN + 1;
