@@ -43,6 +43,7 @@ PROBLEMS = {
     "short sum": (dnn.ReductionDesc, (5,), {"algorithm": "sum", "axes": 1}),
     "column mean": (dnn.ReductionDesc, (3000, 5), {"algorithm": "mean", "axes": 1}),
     "resampling": (dnn.ResamplingDesc, IMAGE, {"algorithm": "linear", "output_size": (13, 7)}),
+    "lrn": (dnn.LrnDesc, IMAGE, {"size": 5}),
     "attention": (lambda src: dnn.AttentionDesc(query=src, key=src, value=src), (2, 50, 9), {}),
 }
 

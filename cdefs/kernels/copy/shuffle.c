@@ -35,9 +35,11 @@ INLINE void mix_planes(int interleaves, int few, int64_t length, const f32 *src,
 INLINE void mix_few(int interleaves, int64_t few, int64_t length, const f32 *src, f32 *dst,
                     int64_t count)
 {
-    UNROLLED_FOR (int constant = 2; constant <= FEW; constant++)
-        if (few == constant)
-            mix_planes(interleaves, constant, length, src, dst, count);
+    switch (few) {
+    case 2: mix_planes(interleaves, 2, length, src, dst, count); break;
+    case 3: mix_planes(interleaves, 3, length, src, dst, count); break;
+    default: mix_planes(interleaves, FEW, length, src, dst, count);
+    }
 }
 
 INLINE void transpose_squares(int64_t rows, int64_t cols, const f32 *src, f32 *dst, int64_t count)
@@ -82,8 +84,12 @@ KERNEL(shuffle, shuffle_params)
         mix_few(1, groups, run, src, dst, count);
     else if (size == 4 && run <= FEW && groups >= VLEN)
         mix_few(0, run, groups, src, dst, count);
+    else if (size == 1)
+        move_elements(1, groups, run, src, dst, count);
+    else if (size == 2)
+        move_elements(2, groups, run, src, dst, count);
+    else if (size == 4)
+        move_elements(4, groups, run, src, dst, count);
     else
-        UNROLLED_FOR (int64_t constant = 1; constant <= 8; constant *= 2)
-            if (size == constant)
-                move_elements(constant, groups, run, src, dst, count);
+        move_elements(8, groups, run, src, dst, count);
 }

@@ -34,12 +34,14 @@ INLINE void add_terms(int squares, int side, int is_at_edge, const struct window
                       int64_t shift, int64_t last, vf32 sums[EXP_BATCH])
 {
     vs32 rooms[EXP_BATCH], distance = vs32_splat((int32_t)(side * shift));
-    FOR_RUN {
+    FOR_RUN
+    {
         vs32 past = w->lanes[v] + (w->place - w->line), place = past + ((past < 0) & w->line);
         rooms[v] = side < 0 ? place + 1 : w->line - place;
     }
     for (; shift <= last; shift += w->stride, distance += (int32_t)(side * w->stride))
-        FOR_RUN {
+        FOR_RUN
+        {
             int64_t i = first + v * VLEN + shift;
             vf32 x = is_at_edge && (i < 0 || i + VLEN > w->count)
                          ? load_at_edge(w->terms, i, w->count)
@@ -80,8 +82,8 @@ struct finish {
 #define FOR_USED FOR_RUN for (int64_t i = first + v * VLEN, n = used - v * VLEN; n > 0; n = 0)
 
 /* Finishes the first `used` floats of a run. */
-INLINE void finish_run(enum lrn_stage stage, int is_usual, struct finish *f, int64_t first, int64_t used,
-                       vf32 sums[EXP_BATCH])
+INLINE void finish_run(enum lrn_stage stage, int is_usual, struct finish *f, int64_t first,
+                       int64_t used, vf32 sums[EXP_BATCH])
 {
     vf32 powers[EXP_BATCH];
     if (stage == LRN_STORE) {

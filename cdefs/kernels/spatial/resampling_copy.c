@@ -4,7 +4,7 @@
 INLINE void pick(int64_t bytes, const char *from, int64_t step, const int32_t *indices,
                  int64_t count, char *to)
 {
-    _Pragma("GCC unroll 4") for (int64_t x = 0; x < count; x++)
+    for (int64_t x = 0; x < count; x++)
         memcpy(to + x * bytes, from + indices[x] * step, (size_t)bytes);
 }
 
@@ -22,13 +22,17 @@ INLINE void pick_in_two(int64_t size, int64_t bytes, const char *from, int64_t s
 NOINLINE void pick_row(int64_t bytes, const char *from, int64_t step, const int32_t *indices,
                        int64_t count, char *to)
 {
-    UNROLLED_FOR (int64_t size = 1; size <= 16; size *= 2) {
-        if (bytes == size)
-            return pick(size, from, step, indices, count, to);
-        if (size > 1 && bytes < 2 * size)
-            return pick_in_two(size, bytes, from, step, indices, count, to);
+    switch (bytes) {
+    case 1: pick(1, from, step, indices, count, to); break;
+    case 2: pick(2, from, step, indices, count, to); break;
+    case 3: pick_in_two(2, 3, from, step, indices, count, to); break;
+    case 4: pick(4, from, step, indices, count, to); break;
+    case 5 ... 7: pick_in_two(4, bytes, from, step, indices, count, to); break;
+    case 8: pick(8, from, step, indices, count, to); break;
+    case 9 ... 16: pick_in_two(8, bytes, from, step, indices, count, to); break;
+    case 17 ... 32: pick_in_two(16, bytes, from, step, indices, count, to); break;
+    default: pick(bytes, from, step, indices, count, to);
     }
-    pick(bytes, from, step, indices, count, to);
 }
 
 KERNEL(resampling_copy, resampling_copy_params)
