@@ -4,6 +4,7 @@
 from . import functional, quantized
 from . import onnx as onnx
 from ._cache import CacheInfo, cache_clear, cache_info, set_cache_limit
+from ._compile import Model, compile
 from ._prepare import Prepared, prepare
 from ._reorder import reorder
 from ._tune import tune
@@ -24,7 +25,6 @@ from .engine.runtime.primitive import Primitive
 from .engine.runtime.stream import Plan, Stream
 from .engine.tensor.memory import Memory
 from .engine.tensor.memory_desc import MemoryDesc
-from .graph.model import Model
 from .primitives.attention import AttentionDesc
 from .primitives.binary import BinaryDesc, SumDesc
 from .primitives.concat import ConcatDesc
@@ -121,6 +121,7 @@ __all__ = [
     "UnimplementedError",
     "cache_clear",
     "cache_info",
+    "compile",
     "functional",
     "prepare",
     "quantized",

@@ -130,6 +130,12 @@ class Node:
         """Whether nothing is fused into it."""
         return not (self.post_ops or self.axes or "dst" in self.inputs)
 
+    @property
+    def overwritten(self) -> tuple[str, ...]:
+        """The other inputs that are the very tensor that it writes."""
+        dst = self.inputs.get("dst")
+        return tuple([name for name, v in self.inputs.items() if v is dst and name != "dst"])
+
     def copy(self, **inputs: Value | None) -> "Node":
         """The same operator, not yet in the graph, with some inputs replaced."""
         operator = self.descriptor or self.kind

@@ -85,9 +85,10 @@ class Chooser:
             desc, attr = describe(node, summed, attrs, int(addend.removeprefix("post_op_")))
             candidate = self._choose(desc, attr, layer)
             if candidate.inner["dst"] == tensors[addend]:
-                return self._kernels(desc, attr, candidate, summed, constants, addend)
+                return self._kernels(node, desc, attr, candidate, summed, constants, addend)
         desc, attr = describe(node, given, attrs)
-        return self._kernels(desc, attr, self._choose(desc, attr, layer), given, constants, None)
+        candidate = self._choose(desc, attr, layer)
+        return self._kernels(node, desc, attr, candidate, given, constants, None)
 
     def _choose(self, desc: Descriptor, attr: Attr, layer: Hashable) -> Candidate:
         problem = checked_problem(desc, attr)
@@ -122,6 +123,7 @@ class Chooser:
 
     def _kernels(
         self,
+        node: Node,
         desc: Descriptor,
         attr: Attr,
         candidate: Candidate,
@@ -139,7 +141,8 @@ class Chooser:
             elif not actual.is_any:
                 args[name] = actual
         selection = Selection.of(candidate, args, self._engine.threads)
-        problem, program = selection.problem, selection.program
+        problem = selection.problem
+        program = selection.in_place_program if node.overwritten else selection.program
         on_run = None
         if tracing.tracer:
             pd = PrimitiveDesc(self._engine, desc, attr).with_selection(selection)

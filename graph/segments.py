@@ -123,7 +123,15 @@ class Segment:
         ]
         outputs = [(name, value.dtype) for name, value in node.outputs.items()]
         attrs = [(name, attr if is_static(attr) else ...) for name, attr in node.attrs.items()]
-        return (node.kind, *inputs, *outputs, *attrs, node.post_ops, *node.axes.items())
+        return (
+            node.kind,
+            *inputs,
+            *outputs,
+            *attrs,
+            node.post_ops,
+            *node.axes.items(),
+            node.overwritten,
+        )
 
 
 class _Layer:

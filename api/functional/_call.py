@@ -4,7 +4,7 @@ An array is described once, here. A later call with the same shapes, strides and
 primitive in the cache, and describes nothing.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,19 @@ from primdnn._cache import CACHE
 from primdnn.engine.describe.attr import NO_ATTR, Attr, PostOp
 from primdnn.engine.describe.descriptor import Descriptor
 from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
+from primdnn.engine.dispatch.selection import checked_problem
 from primdnn.engine.errors import InvalidArgumentsError, invalid
 from primdnn.engine.runtime.binding import described
 from primdnn.engine.tensor.data_type import FLOAT_TYPES
 from primdnn.engine.tensor.memory import Array, Memory, new_array, with_whole_strides
 from primdnn.engine.tensor.memory_desc import MemoryDesc
 from primdnn.engine.tensor.torch_view import view_of
+from primdnn.graph.frontends.trace.markers import Traced, TracedNumber
 
 # Takes a `MemoryDesc` or None for each tensor, and the options, all by name.
 Describe = Callable[..., Descriptor]
 _PLAIN_TYPES = {int, str, type(None)}
+_NUMBER_TYPES = (int, float, list, tuple, np.generic, TracedNumber)
 
 
 def call(
@@ -58,7 +61,12 @@ def call_for_all(
     arrays = {}
     for name, tensor in tensors.items():
         if tensor is not None:
-            array = arrays[name] = tensor if type(tensor) is np.ndarray else as_array(name, tensor)
+            array = tensor
+            if type(tensor) is not np.ndarray:
+                if isinstance(tensor, Traced):
+                    return _record(describe, tensors, options, attr)
+                array = as_array(name, tensor)
+            arrays[name] = array
             key += (name, array.shape, array.strides, array.dtype)
     for value in options.values():
         key.append(value if type(value) in _PLAIN_TYPES else _frozen(value))
@@ -71,8 +79,7 @@ def call_for_all(
         if any(array is not arrays[name] for name, array in inputs.items()):
             return call_for_all(describe, tensors | inputs, out, options, attr)
         descs = {name: _describe(name, array) for name, array in arrays.items()}
-        fields = {name: descs.get(name) for name in tensors if not name.startswith("post_op_")}
-        pd = PrimitiveDesc(CACHE.engine, describe(**fields, **options), attr)
+        pd = PrimitiveDesc(CACHE.engine, describe(**_fields(tensors, descs), **options), attr)
         executable = CACHE.put(tuple(key), _reading(pd, descs))
 
     selection = executable.selection
@@ -83,13 +90,37 @@ def call_for_all(
     return arrays
 
 
+def _record(
+    describe: Describe, tensors: dict[str, Any], options: dict[str, Any], attr: Attr
+) -> dict[str, Any]:
+    """Inside `compile`: checks the call as an eager one would be, and adds it to the trace."""
+    from primdnn.graph.frontends.trace.calls import TracedCall
+
+    given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
+    descs = {}
+    for name, tensor in given.items():
+        if not isinstance(tensor, Traced):
+            given[name] = with_whole_strides(as_array(name, tensor))
+            descs[name] = _describe(name, given[name])
+    traced = TracedCall(given, options)
+    descs |= traced.examples
+    desc = describe(**_fields(tensors, descs), **traced.example_options)
+    problem = checked_problem(desc, attr)
+    _check_readable(problem.args, descs)
+    return traced.record(desc, attr, problem)
+
+
+def _fields(tensors: dict[str, Any], descs: dict[str, MemoryDesc]) -> dict[str, MemoryDesc | None]:
+    return {name: descs.get(name) for name in tensors if not name.startswith("post_op_")}
+
+
 def as_array(name: str, tensor: Any) -> Array:
     """A view of a tensor. Python numbers, and lists of them, become f32."""
     if isinstance(tensor, np.ndarray):
         return np.asarray(tensor)
     if (view := view_of(tensor)) is not None:
         return view
-    if name == "dst" or not isinstance(tensor, int | float | list | tuple | np.generic):
+    if name == "dst" or not isinstance(tensor, _NUMBER_TYPES):
         viewed, _ = described(
             "out" if name == "dst" else name, tensor, only_to_read=name not in ("dst", "out")
         )
@@ -145,9 +176,13 @@ def _reading(pd: PrimitiveDesc, given: dict[str, MemoryDesc]) -> PrimitiveDesc:
     """A problem that takes these tensors as they lie, such as a norm's scale in bf16."""
     expected = pd.selection.args
     differing = {name: desc for name, desc in given.items() if desc != expected[name]}
-    for name, desc in differing.items():
+    _check_readable(expected, differing)
+    return pd.with_selection(pd.selection.with_layouts(differing)) if differing else pd
+
+
+def _check_readable(expected: Mapping[str, MemoryDesc], given: dict[str, MemoryDesc]) -> None:
+    for name, desc in given.items():
         wanted = expected[name]
         converts = desc.dtype is wanted.dtype or {desc.dtype, wanted.dtype} <= {*FLOAT_TYPES}
         if desc.dims != wanted.dims or not converts:
             raise InvalidArgumentsError(f"{name} must be {wanted}, but it is {desc}")
-    return pd.with_selection(pd.selection.with_layouts(differing)) if differing else pd

@@ -7,8 +7,9 @@ import numpy as np
 from primdnn.engine.errors import invalid
 from primdnn.engine.tensor.data_type import S64, DataType, narrowest_integer
 from primdnn.functional._call import as_array
+from primdnn.graph.frontends.trace.markers import TracedNumber
 
-NUMBERS = (int, float, list, tuple, range, np.generic)
+NUMBERS = (int, float, list, tuple, range, np.generic, TracedNumber)
 # f32 holds every integer up to this size.
 EXACT_IN_F32 = 1 << 24
 
@@ -54,6 +55,9 @@ def as_indices(name: str, value: Any) -> Any:
     """An index, or a list of indices or lengths, as s64."""
     if not isinstance(value, NUMBERS):
         return value
+    for number in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(number, TracedNumber):
+            return number.indices_of(value)
     whole = _integers(value)
     if whole is None:
         raise invalid(
