@@ -58,7 +58,7 @@ $(STAND_INS): stand-in-%: build $(VENV)/.test $(VENV)/.isas
 		tests/primitives tests/cdefs/test_elementary.py tests/test_dispatch_table.py \
 		$(RANDOM_TESTS) $(ARGS)
 
-compare: build $(VENV)/.demo $(VENV)/.peers $(PRIMDNN_ONEDNN)/lib
+compare: build $(VENV)/.demo $(VENV)/.peers $(VENV)/.export $(PRIMDNN_ONEDNN)/lib
 	$(BIN)/python -m perf.compare $(ARGS)
 
 bench: build $(VENV)/.demo $(VENV)/.perf

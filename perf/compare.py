@@ -1,9 +1,10 @@
 """Time primdnn beside its peers.
 
     python -m perf.compare resnet50 pooling --quick
+    python -m perf.compare onnx onnx-load --only minilm,piper
     python -m perf.compare conv --dt=u8:s8:u8 ic64ih56oc64kh3ph1
 
-The second form takes what `primdnn bench` takes. Its batch defaults to 1, and a convolution
+The last form takes what `primdnn bench` takes. Its batch defaults to 1, and a convolution
 with no --dir has a bias and a ReLU as in the suites. A ratio above 1 means that we are faster.
 The exit status is 1 if a result disagrees with a peer's.
 """
@@ -18,14 +19,16 @@ from pathlib import Path
 from primdnn.cli.benchdnn import OPTIONS, read_problems
 from primdnn.cli.problem import InputError
 
-from .growth import STUDIES, format_study
+from . import growth, onnx_studies
 from .harness import FULL, QUICK
 from .libraries import Settings
+from .study import format_study
 from .suites import SUITES
 from .suites.convolution import INFERENCE
 from .suites.suite import Suite
 from .versus import OURS, format_suite, label, run_suite
 
+STUDIES = growth.STUDIES | onnx_studies.STUDIES
 _NAMES = [*SUITES, *STUDIES]
 
 
@@ -79,7 +82,7 @@ def main() -> int:
     pace = QUICK if args.quick else FULL
     for name, suite in suites.items():
         if suite is None:
-            records[name] = STUDIES[name](settings, pace)
+            records[name] = STUDIES[name](settings, pace, wanted)
             print(format_study(records[name]), end="\n\n", flush=True)
         elif problems := [p for p in suite.problems if any(text in label(p) for text in wanted)]:
             records[name] = run_suite(replace(suite, problems=problems), settings, pace)
@@ -91,7 +94,8 @@ def main() -> int:
     if args.json:
         args.json.write_text(json.dumps({"threads": args.threads, "suites": records}, indent=1))
     rows = [row for record in records.values() for row in record.get("problems", ())]
-    return int(any(row["wrong"] or OURS in row["skipped"] for row in rows))
+    is_wrong = any(each.get("wrong") for each in [*rows, *records.values()])
+    return int(is_wrong or any(OURS in row["skipped"] for row in rows))
 
 
 if __name__ == "__main__":

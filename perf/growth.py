@@ -1,15 +1,15 @@
 """Studies that set the library against itself: more threads, more work, and no work."""
 
 import statistics
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from primdnn.cli.table import format_table, progress
+from primdnn.cli.table import progress
 
 from .harness import Pace, Worker, race
 from .libraries import Settings
+from .study import Study, record, selected
 from .suites.convolution import INFERENCE
 from .suites.suite import problems
 from .versus import OURS
@@ -27,12 +27,9 @@ _GROWING_LAYERS = (
 )
 
 
-def _record(title: str, columns: list[str], rows: list[list[Any]], verdict: str) -> dict[str, Any]:
-    return {"title": title, "columns": columns, "rows": rows, "verdict": f"{title}: {verdict}"}
-
-
-def threads(settings: Settings, pace: Pace) -> dict[str, Any]:
+def threads(settings: Settings, pace: Pace, wanted: list[str]) -> dict[str, Any]:
     """The gain of all threads over one, for us and for oneDNN."""
+    layers = selected(_LARGE_LAYERS.split(), wanted)
     rows: list[list[Any]] = []
     with ExitStack() as stack:
         workers = [
@@ -40,37 +37,37 @@ def threads(settings: Settings, pace: Pace) -> dict[str, Any]:
             for name in (OURS, "onednn")
             for count in (1, settings.threads)
         ]
-        for problem in progress(problems("conv", INFERENCE + _LARGE_LAYERS)):
+        for problem in progress(problems("conv", INFERENCE + " ".join(layers))):
             times = [t.seconds for t in race([(worker, problem) for worker in workers], pace)]
             pairs = zip(times[::2], times[1::2], strict=True)
             rows.append([problem.text, *(one and many and one / many for one, many in pairs)])
     gains = [
         f"{name} {statistics.geometric_mean(row[i] for row in rows):.2f}x"
         for i, name in enumerate((OURS, "onednn"), 1)
-        if all(row[i] for row in rows)
+        if rows and all(row[i] for row in rows)
     ]
     verdict = ", ".join(gains) + " (target on 2 threads: 1.8x, or oneDNN's gain if less)"
-    return _record(
+    return record(
         f"{settings.threads} threads over one", ["problem", OURS, "onednn"], rows, verdict
     )
 
 
-def scaling(settings: Settings, pace: Pace) -> dict[str, Any]:
+def scaling(settings: Settings, pace: Pace, wanted: list[str]) -> dict[str, Any]:
     """How many times longer ten times the batch and ten times the pixels take."""
     rows: list[list[Any]] = []
     with ExitStack() as stack:
         workers = [stack.enter_context(Worker(OURS, settings)) for _ in range(3)]
-        for layer in progress(_GROWING_LAYERS):
+        for layer in progress(selected(_GROWING_LAYERS, wanted)):
             sizes = f"{layer}ih56iw56 {layer}ih56iw56mb10 {layer}ih56iw560"
             entries = list(zip(workers, problems("conv", INFERENCE + sizes), strict=True))
             base, *larger = (timing.seconds for timing in race(entries, pace))
             rows.append([layer, *(base and time and time / base for time in larger)])
     worst = max((ratio for row in rows for ratio in row[1:] if ratio), default=float("nan"))
     columns = ["layer on 56x56", "10x batch", "10x pixels"]
-    return _record("Ten times the work", columns, rows, f"at most {worst:.1f}x the time")
+    return record("Ten times the work", columns, rows, f"at most {worst:.1f}x the time")
 
 
-def overhead(settings: Settings, pace: Pace) -> dict[str, Any]:
+def overhead(settings: Settings, pace: Pace, wanted: list[str]) -> dict[str, Any]:
     """What a call costs when there is next to nothing to compute."""
     (problem,) = problems("conv", INFERENCE + "ic1ih3oc1kh3")
     rows: list[list[Any]] = []
@@ -79,17 +76,11 @@ def overhead(settings: Settings, pace: Pace) -> dict[str, Any]:
             (timing,) = race([(worker, replace(problem, kind=kind))], pace)
             rows.append([name, (timing.seconds or float("nan")) * 1e6, target])
     verdict = ", ".join(f"{name} {time:.1f} us (target {target})" for name, time, target in rows)
-    return _record("A small call", ["call", "microseconds", "target"], rows, verdict)
+    return record("A small call", ["call", "microseconds", "target"], rows, verdict)
 
 
-STUDIES: dict[str, Callable[[Settings, Pace], dict[str, Any]]] = {
+STUDIES: dict[str, Study] = {
     "threads": threads,
     "scaling": scaling,
     "overhead": overhead,
 }
-
-
-def format_study(record: dict[str, Any]) -> str:
-    """A study's table, then its figure."""
-    cells = [[name, *(f"{v:.2f}" if v else "" for v in values)] for name, *values in record["rows"]]
-    return f"{format_table([record['columns'], *cells], '<>>')}\n{record['verdict']}"

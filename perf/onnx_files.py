@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Callable
+from itertools import cycle, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -134,4 +135,23 @@ def onnx_file(name: str) -> Path:
         partial.unlink(missing_ok=True)
         _MAKERS[name](partial)
         partial.replace(path)
+    return path
+
+
+def chain_file(length: int) -> Path:
+    """A model of that many nodes in a row, from `x` of shape (4, 16)."""
+    from onnx import TensorProto, helper, numpy_helper, save
+
+    names = ["x", *(f"t{i}" for i in range(length))]
+    steps = cycle([("Add", "c"), ("Tanh",), ("Mul", "c"), ("Softmax",)])
+    nodes = [
+        helper.make_node(operator, [source, *constants], [target])
+        for (source, target), (operator, *constants) in zip(pairwise(names), steps, strict=False)
+    ]
+    x, y = (helper.make_tensor_value_info(names[i], TensorProto.FLOAT, (4, 16)) for i in (0, -1))
+    constant = numpy_helper.from_array(np.linspace(1, 2, 16, dtype=np.float32), "c")
+    graph = helper.make_graph(nodes, "chain", [x], [y], [constant])
+    path = FOLDER / f"chain_{length}.onnx"
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
     return path

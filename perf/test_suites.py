@@ -21,6 +21,10 @@ CASES = [
 def test_speed(benchmark, name, problem):
     suite = SUITES[name]
     suite.setup()
+    try:
+        suite.prepare(problem)
+    except ModuleNotFoundError as error:
+        pytest.skip(f"making this model needs {error.name}, which `make compare` installs")
     library = Library(Settings(dnn.Engine().threads, time_creation=suite.time_creation))
     try:
         loaded = library.load(problem)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from primdnn.cli.operands import mismatch
+from primdnn.cli.operands import TOLERANCES, mismatch
 from primdnn.cli.problem import Problem
 from primdnn.cli.table import format_table, milliseconds, progress
 
@@ -15,6 +15,7 @@ from .libraries import Settings
 from .suites.suite import Suite
 
 OURS = "primdnn"
+_UNRATED = ("call", "onnx")
 
 
 def label(problem: Problem) -> str:
@@ -23,9 +24,16 @@ def label(problem: Problem) -> str:
     return f"{problem.name} {problem.text}".strip() + repeats
 
 
+def disagreement(result: Any, expected: Any, tolerance: float | None) -> str | None:
+    """How two libraries' results differ, by more than `tolerance` or else than both may round."""
+    return mismatch(result, expected, slack=tolerance / TOLERANCES["float32"] if tolerance else 2)
+
+
 def run_suite(suite: Suite, settings: Settings, pace: Pace) -> dict[str, Any]:
     """Race every problem, and return the suite's record for the JSON file."""
     suite.setup()
+    for problem in suite.problems:
+        suite.prepare(problem)
     settings = replace(settings, time_creation=suite.time_creation)
     with ExitStack() as stack:
         workers = [stack.enter_context(Worker(name, settings)) for name in (OURS, *suite.peers)]
@@ -57,7 +65,7 @@ def _row(problem: Problem, timings: dict[str, Timing]) -> dict[str, Any]:
     peers = {name: timing for name, timing in timings.items() if name != OURS}
     fastest = min((timing.seconds for timing in peers.values() if timing.seconds), default=None)
     wrong = {
-        name: mismatch(ours.sample, timing.sample, slack=2)
+        name: disagreement(ours.sample, timing.sample, problem.options.get("tolerance"))
         for name, timing in peers.items()
         if ours.sample is not None and timing.sample is not None
     }
@@ -66,7 +74,7 @@ def _row(problem: Problem, timings: dict[str, Timing]) -> dict[str, Any]:
         "repeats": problem.repeats,
         "impl": {name: timing.impl for name, timing in timings.items()},
         "seconds": {name: timing.seconds for name, timing in timings.items()},
-        "rate": problem.rate(ours.seconds) if ours.seconds and problem.kind != "call" else "",
+        "rate": problem.rate(ours.seconds) if ours.seconds and problem.kind not in _UNRATED else "",
         "ratio": fastest / ours.seconds if fastest and ours.seconds else None,
         "skipped": {name: timing.skipped for name, timing in timings.items() if timing.skipped},
         "wrong": {name: how for name, how in wrong.items() if how},

@@ -44,6 +44,10 @@ class Server:
 
         return best_time(self.loaded.call, seconds)
 
+    def use(self, method: str, *args: Any) -> Any:
+        """Call a method that only this worker's library has."""
+        return getattr(self.library, method)(*args)
+
     def peak_memory(self) -> int | None:
         """The most that this process has had resident, in bytes, where Linux tells."""
         if sys.platform != "linux":

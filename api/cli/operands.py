@@ -14,6 +14,8 @@ from .problem import Problem
 
 # Longer tensors repeat the same values. A prime period never lines up with rows or channels.
 _PERIOD = 65521
+# What rounding explains, as a share of the largest value.
+TOLERANCES = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 1.6e-2}
 _CODE_RANGES = {"s8": (-128, 128), "u8": (0, 256), "bool": (0, 2)}
 _CODE_RANGES |= dict.fromkeys(("s32", "s64"), (-1000, 1000))
 
@@ -89,10 +91,7 @@ def mismatch(result: NDArray[Any], expected: NDArray[Any], *, slack: float = 1) 
     dtype = expected.dtype
     got, want = result.astype(np.float64), expected.astype(np.float64)
     largest = np.abs(want[np.isfinite(want)]).max(initial=0)
-    if dtype.kind in "iub":
-        tolerance = 1 + 1e-6 * largest
-    else:
-        tolerance = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 1.6e-2}[dtype.name] * largest
+    tolerance = 1 + 1e-6 * largest if dtype.kind in "iub" else TOLERANCES[dtype.name] * largest
     with np.errstate(invalid="ignore"):
         right = (np.abs(got - want) <= slack * tolerance) | (got == want)
     wrong = ~(right | (np.isnan(got) & np.isnan(want)))

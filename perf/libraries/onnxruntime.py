@@ -10,6 +10,7 @@ from primdnn.cli.problem import Problem
 
 from .. import models
 from ..inputs import inputs
+from ..runtimes import load_model
 from . import Loaded, Settings
 
 
@@ -37,11 +38,14 @@ class Library:
 
     def __init__(self, settings: Settings) -> None:
         self.version = onnxruntime.__version__ + (" (not capped)" if settings.isa else "")
+        self.settings = settings
         self.options = onnxruntime.SessionOptions()
         self.options.intra_op_num_threads = settings.threads
 
     def load(self, problem: Problem) -> Loaded:
         """Create the session."""
+        if problem.kind == "onnx":
+            return load_model("onnxruntime", problem.name, self.settings)
         feed = inputs(problem)
         model: str | bytes
         if problem.kind.startswith("roi"):

@@ -11,6 +11,7 @@ from primdnn.cli.problem import Problem
 
 from .. import models
 from ..inputs import inputs
+from ..runtimes import load_model, openvino_config
 from . import Loaded, Settings
 
 
@@ -33,15 +34,12 @@ class Library:
     def __init__(self, settings: Settings) -> None:
         self.version = openvino.__version__.partition("-")[0]
         self.core = openvino.Core()
-        self.config = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",
-            "INFERENCE_NUM_THREADS": settings.threads,
-            "ENABLE_HYPER_THREADING": True,  # or two virtual CPUs may count as one core
-        }
+        self.settings, self.config = settings, openvino_config(settings)
 
     def load(self, problem: Problem) -> Loaded:
         """Compile the model for these shapes."""
+        if problem.kind == "onnx":
+            return load_model("openvino", problem.name, self.settings)
         feed = inputs(problem)
         if problem.kind.startswith("roi"):
             model = _roi_model(problem, feed)

@@ -12,6 +12,7 @@ from primdnn.cli.runner import Run, describe
 from .. import models
 from ..calls import primdnn as calls
 from ..inputs import inputs
+from ..runtimes import load_model
 from . import Loaded, Settings, UnsupportedError
 
 
@@ -47,6 +48,8 @@ class Library:
             case "roi_pooling" | "roi_align":
                 layer, feed = dnn.prepare(*describe(problem), stream=self.stream), inputs(problem)
                 return Loaded.returning(lambda: layer(**feed), layer.pd.impl_name)
+            case "onnx":
+                return load_model("primdnn", problem.name, self.settings)
             case "call":
                 return calls.load(problem, self.stream)
             case "functional":

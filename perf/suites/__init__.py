@@ -1,6 +1,6 @@
 """The workloads, by the name that `perf.compare` takes."""
 
-from . import cliffs, convolution, frameworks, layers, matmul, movement, rowwise
+from . import cliffs, convolution, frameworks, layers, matmul, movement, onnx_models, rowwise
 from .suite import Suite
 
 SUITES: dict[str, Suite] = {
@@ -11,4 +11,5 @@ SUITES: dict[str, Suite] = {
     **layers.SUITES,
     **cliffs.SUITES,
     **frameworks.SUITES,
+    **onnx_models.SUITES,
 }

@@ -13,7 +13,8 @@ class Suite:
 
     A network compares summed times; any other suite takes the geometric mean of its ratios.
     `target` is the goal for that figure, and `floor` for the worst problem. A model's peak
-    memory is reported too. `setup` runs before any library starts.
+    memory is reported too. `setup`, and then `prepare` for each problem, run before any library
+    starts.
     """
 
     title: str
@@ -25,6 +26,7 @@ class Suite:
     is_model: bool = False
     time_creation: bool = False
     setup: Callable[[], None] = lambda: None
+    prepare: Callable[[Problem], object] = lambda problem: None
 
 
 def problems(kind: str, text: str, name: str = "") -> list[Problem]:
