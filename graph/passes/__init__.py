@@ -13,6 +13,7 @@ from primdnn.graph.passes import (
     simplify,
 )
 from primdnn.graph.passes.fold_constants import fold_constants
+from primdnn.graph.passes.joined_products import join_products
 from primdnn.graph.passes.rewriting import Rewrite, sweep
 
 
@@ -23,7 +24,7 @@ def sweeps(engine: Engine) -> list[tuple[Rewrite, ...]]:
         (*activations.REWRITES, *norms.REWRITES, *padding.REWRITES, *quantization.READING),
         (*attention.REWRITES, *affine.REWRITES),
         (fold_constants(engine, keeps_codes=False), *epilogues.REWRITES),
-        quantization.WRITING,
+        (*quantization.WRITING, join_products()),
     ]
 
 
