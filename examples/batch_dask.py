@@ -23,8 +23,9 @@ from PIL import Image, UnidentifiedImageError
 
 import primdnn as dnn
 import resnet50
+import resnet50_data
 
-Model = Callable[[], tuple[resnet50.Weights, list[str]]]
+Model = Callable[[], tuple[resnet50_data.Weights, list[str]]]
 
 
 class Result(NamedTuple):
@@ -46,12 +47,12 @@ class Classifier(WorkerPlugin):  # type: ignore[misc]
     def setup(self, worker: object) -> None:
         """Leave the building to the first task, since this runs on the worker's event loop."""
         self.lock = threading.Lock()
-        self.network: resnet50.ResNet50 | None = None
+        self.network: dnn.Model | None = None
 
     def classify(self, data: bytes, threads: int) -> Result:
         """The worker's tasks take turns on one network, which uses as many threads as it has."""
         try:
-            image = resnet50.preprocess(Image.open(io.BytesIO(data)))
+            image = resnet50_data.preprocess(Image.open(io.BytesIO(data)))
         except UnidentifiedImageError:
             return Result(error="not an image")
         except Exception as error:  # decoders raise many types for a damaged file
@@ -59,9 +60,9 @@ class Classifier(WorkerPlugin):  # type: ignore[misc]
         with self.lock:
             if self.network is None:
                 weights, self.labels = self.model()
-                self.network = resnet50.ResNet50(weights, dnn.Stream(dnn.Engine(threads=threads)))
+                self.network = resnet50.network(weights, engine=dnn.Engine(threads=threads))
             logits = self.network(image[None])[0]
-        return Result(*resnet50.top_labels(logits, self.labels)[0])
+        return Result(*resnet50_data.top_labels(logits, self.labels)[0])
 
 
 def classify(data: bytes) -> tuple[Any, ...]:
@@ -74,7 +75,11 @@ def classify_files(
     client: Client, paths: list[Path], model: Model
 ) -> Iterator[tuple[Path, Result]]:
     """Yield each file's result as it arrives. Dask reruns the tasks of a worker that dies."""
-    for module in (resnet50, sys.modules[__name__]):  # workers do not have the examples
+    for module in (
+        resnet50,
+        resnet50_data,
+        sys.modules[__name__],
+    ):  # workers do not have the examples
         cloudpickle.register_pickle_by_value(module)
     client.register_plugin(Classifier(model))
     waiting = iter(paths)
@@ -121,7 +126,7 @@ def main() -> int:
     if args.workers is not None and args.workers < 1:
         parser.error(f"--workers must be at least 1, not {args.workers}")
 
-    model = partial(resnet50.load_model, args.model)
+    model = partial(resnet50_data.load_model, args.model)
     failures = 0
     with ExitStack() as stack:
         try:

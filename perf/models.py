@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-import resnet50
+import resnet50_data as resnet50
 
 from .libraries import UnsupportedError
 

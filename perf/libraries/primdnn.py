@@ -3,9 +3,12 @@
 import warnings
 from dataclasses import replace
 
+import numpy as np
+
 import minilm
 import primdnn as dnn
 import resnet50
+from checkpoint import Checkpoint
 from primdnn.cli.problem import Problem
 from primdnn.cli.runner import Run, describe
 
@@ -36,15 +39,14 @@ class Library:
     def _load(self, problem: Problem) -> Loaded:
         match problem.kind:
             case "resnet50":
-                network, feed = (
-                    resnet50.ResNet50(models.resnet50_weights, self.stream),
-                    inputs(problem),
-                )
-                return Loaded.returning(lambda: network(feed["src"]), "plan")
+                network = resnet50.network(models.resnet50_weights, engine=self.engine)
+                feed = inputs(problem)
+                return Loaded.returning(lambda: network(feed["src"]), "compiled")
             case "minilm":
                 models.minilm_onnx()  # finds out whether the hub is in reach
-                encoder, feed = minilm.MiniLM(minilm.load_model()[0], self.stream), inputs(problem)
-                return Loaded.returning(lambda: encoder.encode(feed["input_ids"][0]), "plan")
+                encoder = minilm.encoder(Checkpoint(minilm.MODEL), self.engine)
+                (tokens,) = inputs(problem)["input_ids"]
+                return Loaded.returning(lambda: encoder(tokens, np.arange(len(tokens))), "compiled")
             case "roi_pooling" | "roi_align":
                 layer, feed = dnn.prepare(*describe(problem), stream=self.stream), inputs(problem)
                 return Loaded.returning(lambda: layer(**feed), layer.pd.impl_name)

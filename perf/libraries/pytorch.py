@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-import resnet50
+import resnet50_data as resnet50
 from primdnn.cli.problem import Problem
 
 from .. import models

@@ -18,9 +18,10 @@ from PIL import Image
 
 import batch_dask
 import minilm
-import primdnn as dnn
 import resnet50
+import resnet50_data
 import train_digits
+from checkpoint import Checkpoint
 from perf.models import minilm_onnx
 
 EXAMPLES = Path(resnet50.__file__).parent
@@ -59,18 +60,17 @@ def test_resnet50_without_a_network_or_an_image(tmp_path):
 
 
 def test_minilm_matches_onnx_runtime_at_any_length():
-    tensors, tokenize = minilm.load_model()
-    model = minilm.MiniLM(tensors, dnn.Stream(dnn.Engine()))
+    files = Checkpoint(minilm.MODEL)
+    embed, tokenizer = partial(minilm.embed, minilm.encoder(files)), files.tokenizer()
     session = onnxruntime.InferenceSession(minilm_onnx())
     for text in ("", minilm.QUERY, *minilm.SENTENCES, "one two three " * 170):
-        ids = np.array([tokenize(text)])
+        ids = np.array([tokenizer.encode(text).ids])
         feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         expected = session.run(None, feed)[0][0].mean(axis=0)
-        assert model.embed(ids[0]) == pytest.approx(expected / np.linalg.norm(expected), abs=1e-4)
+        assert embed(ids[0]) == pytest.approx(expected / np.linalg.norm(expected), abs=1e-4)
     assert ids.size == 512
-    assert model.embed(tokenize("one two three " * 340)) == pytest.approx(
-        model.embed(ids[0]), abs=1e-6
-    )
+    twice = tokenizer.encode("one two three " * 340).ids
+    assert embed(twice) == pytest.approx(embed(ids[0]), abs=1e-6)
 
 
 def test_minilm_ranks():
@@ -121,12 +121,12 @@ def test_dask_reports_unreadable_images_and_keeps_the_rest(photos, cluster_optio
 def test_dask_survives_a_killed_worker(photos):
     def stream_threads(dask_worker):
         network = dask_worker.plugins["resnet50"].network
-        return network and network.stream.threads
+        return network and network.engine.threads
 
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None)
     with cluster, Client(cluster.scheduler_address) as client:
         paths = sorted(photos.glob("cat*"))
-        results = batch_dask.classify_files(client, paths, partial(resnet50.load_model))
+        results = batch_dask.classify_files(client, paths, partial(resnet50_data.load_model))
         found = [next(results)]
         os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
         found += results
