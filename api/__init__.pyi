@@ -6,6 +6,7 @@ from . import onnx as onnx
 from ._cache import CacheInfo, cache_clear, cache_info, set_cache_limit
 from ._compile import Model, compile
 from ._prepare import Prepared, prepare
+from ._quantized_weights import QuantizedWeights, quantize_weights
 from ._reorder import reorder
 from ._tune import tune
 from .engine.describe.attr import Attr, PostOp
@@ -36,6 +37,7 @@ from .primitives.indexing import (
     CumsumDesc,
     GatherDesc,
     GatherElementsDesc,
+    GatherWeightsDesc,
     PadDesc,
     RotaryDesc,
     ScatterDesc,
@@ -47,7 +49,7 @@ from .primitives.inner_product import InnerProductDesc
 from .primitives.lrn import LrnDesc
 from .primitives.matmul import MatmulDesc
 from .primitives.norm import BatchNormDesc, GroupNormDesc, LayerNormDesc
-from .primitives.pooling import PoolingDesc
+from .primitives.pooling import AdaptivePoolingDesc, PoolingDesc
 from .primitives.prelu import PreluDesc
 from .primitives.reduction import ReductionDesc
 from .primitives.reorder import CastDesc, ReorderDesc, ReshapeDesc, TransposeDesc
@@ -60,6 +62,7 @@ from .primitives.softmax import SoftmaxDesc
 __version__: str
 
 __all__ = [
+    "AdaptivePoolingDesc",
     "ArgMaxDesc",
     "ArgMinDesc",
     "AttentionDesc",
@@ -80,6 +83,7 @@ __all__ = [
     "Event",
     "GatherDesc",
     "GatherElementsDesc",
+    "GatherWeightsDesc",
     "GroupNormDesc",
     "InnerProductDesc",
     "InvalidArgumentsError",
@@ -100,6 +104,7 @@ __all__ = [
     "PrimitiveDesc",
     "Profile",
     "PropKind",
+    "QuantizedWeights",
     "ReductionDesc",
     "ReorderDesc",
     "ResamplingDesc",
@@ -124,6 +129,7 @@ __all__ = [
     "compile",
     "functional",
     "prepare",
+    "quantize_weights",
     "quantized",
     "reorder",
     "set_cache_limit",

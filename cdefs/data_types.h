@@ -17,7 +17,8 @@ typedef uint16_t u16 __attribute__((aligned(1)));
 typedef int8_t s8;
 typedef uint8_t u8;
 
-/* bool counts as an integer. It is written as 0 or 1, and any byte but 0 is read as 1. */
+/* bool counts as an integer. It is written as 0 or 1, and any byte but 0 is read as 1. s4 and
+ * u4 lie in the low half of a byte. */
 static const struct {
     int bits, is_integer;
     int64_t lowest, highest;
@@ -30,6 +31,8 @@ static const struct {
     [TYPE_U8] = {8, 1, 0, UINT8_MAX},
     [TYPE_S64] = {64, 1, INT64_MIN, INT64_MAX},
     [TYPE_BOOL] = {8, 1, 0, 1},
+    [TYPE_S4] = {8, 1, -8, 7},
+    [TYPE_U4] = {8, 1, 0, 15},
 };
 
 /* Ends every choice among types. Planning gives a kernel only the types that it names, so any
@@ -135,6 +138,8 @@ INLINE int64_t load_integer(enum data_type type, const void *base, int64_t index
     case TYPE_U8: return ((const u8 *)base)[index];
     case TYPE_S64: return ((const s64 *)base)[index];
     case TYPE_BOOL: return ((const u8 *)base)[index] != 0;
+    case TYPE_S4: return ((((const u8 *)base)[index] & 15) ^ 8) - 8;
+    case TYPE_U4: return ((const u8 *)base)[index] & 15;
     default: unknown_type();
     }
 }
@@ -159,6 +164,8 @@ INLINE void store_wrapped(enum data_type type, void *base, int64_t index, int64_
     case TYPE_U8: ((u8 *)base)[index] = (u8)x; break;
     case TYPE_S64: ((s64 *)base)[index] = x; break;
     case TYPE_BOOL: ((u8 *)base)[index] = x != 0; break;
+    case TYPE_S4:
+    case TYPE_U4: ((u8 *)base)[index] = x & 15; break;
     default: unknown_type();
     }
 }

@@ -31,6 +31,8 @@ def samples(dtype, layout):
     for descriptor in (dnn.ConvolutionDesc, dnn.DeconvolutionDesc):
         for strides in (1, 2):
             yield descriptor, {"src": image, "weights": weights(32, 32, 3, 3), "strides": strides}
+        pixel, plain = tensor((1, 4, 1, 1)), dnn.MemoryDesc((4, 4, 1, 1), WEIGHT_TYPES[dtype])
+        yield descriptor, {"src": pixel, "weights": plain, "dst": pixel}
         for groups in (8, 32):
             filters = weights(32, 32 // groups, 3, 3)
             yield descriptor, {"src": image, "weights": filters, "groups": groups}
@@ -38,11 +40,22 @@ def samples(dtype, layout):
         for given in (weights(64, 48), dnn.MemoryDesc((64, 48), WEIGHT_TYPES[dtype])):
             yield dnn.MatmulDesc, {"src": src, "weights": given}
             yield dnn.InnerProductDesc, {"src": src, "weights": given.permute((1, 0))}
+    for src in (tensor((3, 8)), tensor((3, 8), "ba")):
+        for weights_type in (WEIGHT_TYPES.get(dtype, dtype), "s4"):
+            given = dnn.MemoryDesc((8, 4), weights_type)
+            yield dnn.MatmulDesc, {"src": src, "weights": given, "quantize_src": True}
+            yield dnn.InnerProductDesc, {"src": src, "weights": given.permute((1, 0))}
+    for size in (3, 7, 1):
+        yield (
+            dnn.AdaptivePoolingDesc,
+            {"src": image, "dst": tensor((2, 32, size, size)), "output_size": size},
+        )
     yield dnn.AttentionDesc, dict.fromkeys(("query", "key", "value"), tensor(IMAGE))
     recurrent = {"weights": tensor((1, 32, 64), "any"), "weights_state": tensor((1, 32, 8), "any")}
     yield dnn.RnnDesc, {"src": tensor((5, 2, 64)), "algorithm": "lstm", **recurrent}
     for algorithm, kernel in itertools.product(POOLS, (3, 14)):
         yield dnn.PoolingDesc, {"src": image, "algorithm": algorithm, "kernel": kernel}
+    yield dnn.PoolingDesc, {"src": image, "dst": image, "algorithm": POOLS[1], "kernel": 1}
     yield dnn.RoiPoolingDesc, {**boxes, "algorithm": "max"}
     yield dnn.RoiAlignDesc, {**boxes, "algorithm": "avg"}
     for algorithm in ("nearest", "linear"):
@@ -68,6 +81,7 @@ def samples(dtype, layout):
     places = {"src": image, "indices": dnn.MemoryDesc(IMAGE, "s64")}
     yield dnn.GatherDesc, places
     yield dnn.GatherElementsDesc, places
+    yield dnn.GatherWeightsDesc, {"weights": matrix, "indices": places["indices"]}
     yield dnn.ScatterDesc, {"src": image, "indices": dnn.MemoryDesc((2,), "s64"), "updates": image}
     yield dnn.ScatterElementsDesc, {**places, "updates": image}
     yield dnn.PadDesc, {"src": image, "padding": 1}

@@ -16,7 +16,7 @@ from .problem import Problem
 _PERIOD = 65521
 # What rounding explains, as a share of the largest value.
 TOLERANCES = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 1.6e-2}
-_CODE_RANGES = {"s8": (-128, 128), "u8": (0, 256), "bool": (0, 2)}
+_CODE_RANGES = {"s8": (-128, 128), "u8": (0, 256), "bool": (0, 2), "s4": (-8, 8), "u4": (0, 16)}
 _CODE_RANGES |= dict.fromkeys(("s32", "s64"), (-1000, 1000))
 
 

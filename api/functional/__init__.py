@@ -22,12 +22,13 @@ from primdnn.functional._indexing import (
 )
 from primdnn.functional._movement import cast, concat, reorder, reshape, shuffle, sum, transpose
 from primdnn.functional._norms import batch_norm, group_norm, layer_norm, lrn, softmax
-from primdnn.functional._pooling import avg_pool, max_pool, roi_align, roi_pool
+from primdnn.functional._pooling import adaptive_avg_pool, avg_pool, max_pool, roi_align, roi_pool
 from primdnn.functional._products import conv, deconv, inner_product, matmul
 from primdnn.functional._resampling import resampling
 from primdnn.functional._rnn import rnn
 
 __all__ = [
+    "adaptive_avg_pool",
     "arg_max",
     "arg_min",
     "attention",

@@ -5,6 +5,7 @@ primitive in the cache, and describes nothing.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,16 +35,17 @@ def call(
     out: Any,
     post_ops: Sequence[PostOp] = (),
     operands: dict[str, Any] | None = None,
+    attr: Attr = NO_ATTR,
     /,
     **options: Any,
 ) -> Array:
     """Runs the problem on the tensors, of which optional ones may be None, and returns `dst`.
 
     `operands` are the function's other keywords: the tensors of binary post-ops, as `post_op_0`.
+    `attr` has the attributes other than the post-ops.
     """
-    attr = NO_ATTR
     if operands or type(post_ops) is not tuple or post_ops:
-        attr = Attr(post_ops=post_ops)
+        attr = replace(attr, post_ops=post_ops)
         tensors |= _checked_operands(attr, operands or {}, out)
     return call_for_all(describe, tensors, out, options, attr)["dst"]
 
@@ -57,14 +59,20 @@ def call_for_all(
 ) -> dict[str, Array]:
     """`call`, for a problem with several results. Returns every argument by name."""
     tensors["dst"] = out
-    key: list[object] = [describe, attr.post_ops]
+    key: list[object] = [describe, attr is NO_ATTR or attr]
     arrays = {}
+    # The inputs in packed and blocked layouts, which no array can view.
+    opaque = {}
     for name, tensor in tensors.items():
         if tensor is not None:
             array = tensor
             if type(tensor) is not np.ndarray:
                 if isinstance(tensor, Traced):
                     return _record(describe, tensors, options, attr)
+                if type(tensor) is Memory and tensor.desc.strides is None and name != "dst":
+                    arrays[name], opaque[name] = tensor.raw(), tensor.desc
+                    key += (name, tensor.desc)
+                    continue
                 array = as_array(name, tensor)
             arrays[name] = array
             key += (name, array.shape, array.strides, array.dtype)
@@ -76,9 +84,9 @@ def call_for_all(
     executable = CACHE.get(tuple(key))
     if executable is None:
         inputs = {name: with_whole_strides(a) for name, a in arrays.items() if name != "dst"}
-        if any(array is not arrays[name] for name, array in inputs.items()):
-            return call_for_all(describe, tensors | inputs, out, options, attr)
-        descs = {name: _describe(name, array) for name, array in arrays.items()}
+        if copies := {name: a for name, a in inputs.items() if a is not arrays[name]}:
+            return call_for_all(describe, tensors | copies, out, options, attr)
+        descs = {name: _describe(name, array) for name, array in arrays.items()} | opaque
         pd = PrimitiveDesc(CACHE.engine, describe(**_fields(tensors, descs), **options), attr)
         executable = CACHE.put(tuple(key), _reading(pd, descs))
 

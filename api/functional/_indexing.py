@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import primdnn as dnn
+from primdnn._quantized_weights import QuantizedWeights
 from primdnn.engine.tensor.data_type import S64
 from primdnn.engine.tensor.memory import Array, TensorLike
 from primdnn.functional._call import call, call_for_all
@@ -30,12 +31,22 @@ def select(
 
 
 def gather(
-    x: TensorLike, indices: Indices, axis: int = 0, *, out: TensorLike | None = None
+    x: TensorLike | QuantizedWeights,
+    indices: Indices,
+    axis: int = 0,
+    *,
+    out: TensorLike | None = None,
 ) -> Array:
-    """`np.take`: the slices at these indices, such as the rows of an embedding table."""
-    return call(
-        dnn.GatherDesc, {"src": x, "indices": as_indices("indices", indices)}, out, axis=axis
-    )
+    """`np.take`: the slices at these indices, such as the rows of an embedding table.
+
+    `QuantizedWeights` give the real values of their columns, with `axis=1`.
+    """
+    tensors = {"indices": as_indices("indices", indices)}
+    if isinstance(x, QuantizedWeights):
+        return call(
+            dnn.GatherWeightsDesc, {**x.tensors, **tensors}, out, (), None, x.attr, axis=axis
+        )
+    return call(dnn.GatherDesc, {"src": x, **tensors}, out, axis=axis)
 
 
 def gather_elements(

@@ -75,6 +75,13 @@ def avg_pool(
     )
 
 
+def adaptive_avg_pool(
+    x: TensorLike, output_size: int | Sequence[int | None], *, out: TensorLike | None = None
+) -> Array:
+    """The means of windows that cover `x` and give `output_size`, as in PyTorch."""
+    return call(dnn.AdaptivePoolingDesc, {"src": x}, out, output_size=output_size)
+
+
 def roi_pool(
     x: TensorLike,
     rois: Boxes,

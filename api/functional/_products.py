@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import primdnn as dnn
+from primdnn._quantized_weights import QuantizedWeights
 from primdnn.engine.tensor.memory import Array, TensorLike
 from primdnn.functional._call import call
 from primdnn.primitives.common.window import Padding, PerAxis
@@ -74,16 +75,24 @@ def deconv(
 
 def matmul(
     x: TensorLike,
-    w: TensorLike,
+    w: TensorLike | QuantizedWeights,
     b: TensorLike | None = None,
     *,
     bias: TensorLike | None = None,
+    quantize_src: bool = False,
     out: TensorLike | None = None,
     post_ops: Sequence[dnn.PostOp] = (),
     **operands: TensorLike,
 ) -> Array:
-    """`x @ w + b`, with batch axes and `b` broadcast as in NumPy."""
-    return call(dnn.MatmulDesc, _layer_tensors(x, w, b, bias), out, post_ops, operands)
+    """`x @ w + b` as in NumPy: batch axes and `b` broadcast, and a factor may be a vector.
+
+    With `QuantizedWeights`, `quantize_src` allows rounding `x` to 8 bits, which is faster.
+    """
+    tensors = _layer_tensors(x, w, b, bias)
+    if not isinstance(w, QuantizedWeights):
+        return call(dnn.MatmulDesc, tensors, out, post_ops, operands, quantize_src=quantize_src)
+    tensors |= w.tensors
+    return call(dnn.MatmulDesc, tensors, out, post_ops, operands, w.attr, quantize_src=quantize_src)
 
 
 def inner_product(

@@ -16,6 +16,8 @@ enum data_type {
     TYPE_U8,
     TYPE_S64,
     TYPE_BOOL,
+    TYPE_S4,
+    TYPE_U4,
     TYPE_COUNT
 };
 

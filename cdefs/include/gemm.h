@@ -55,16 +55,3 @@ struct split_sum_params {
     int64_t splits, rows, cols, block_rows, block_cols;
     struct epilogue epilogue;
 };
-
-/* A few rows times weights that are read in place, once. Strides count elements. Each block of the
- * depth is summed in f32; for integers it is short enough for that to be exact. */
-struct gemv_params {
-    struct ref src, weights;
-    enum data_type src_type, weights_type;
-    int by_rows; /* the weights' rows are contiguous, and not their columns */
-    int64_t rows, cols, depth, block_cols, block_depth, src_stride, k_stride, n_stride;
-    int batch_rank;
-    int64_t batch_dims[MAX_DIMS], batch_src[MAX_DIMS], batch_weights[MAX_DIMS];
-    struct ref sums, widened;
-    struct output output;
-};

@@ -14,6 +14,9 @@ enum { POOLING_TAPS = 256, POOLING_CHANNELS = 1024 };
 struct pooling_params {
     enum pooling_algorithm algorithm;
     struct window windows[3];
+    /* Whether output o reads from floor(o * input / output) up to ceil((o + 1) * input / output).
+     * Each kernel is then longer than any window. */
+    int is_adaptive;
     struct tensor src, dst, workspace;
     /* One value each, or absent. */
     struct ref src_scale, src_zero_point, dst_scale, dst_zero_point;
@@ -23,6 +26,8 @@ struct pooling_params {
     int64_t block_channels, block_rows, block_cols;
     /* The floats in a line of partial results. */
     int64_t line;
+    /* A line of diff_src, for each thread. */
+    struct ref spread;
     /* Whether results are stored as they are, with no epilogue. */
     int is_direct;
     struct epilogue epilogue;

@@ -19,6 +19,13 @@ static struct clipped clip(const struct pooling_params *p, const int64_t output[
     struct clipped c = {.divisor = 1};
     for (int a = 0; a < 3; a++) {
         const struct window *w = &p->windows[a];
+        if (p->is_adaptive) {
+            /* Tap k of output o reads input o + k, since the stride is 1. */
+            c.low[a] = output[a] * w->input / w->output - output[a];
+            c.high[a] = ceil_div((output[a] + 1) * w->input, w->output) - output[a];
+            c.divisor *= (double)(c.high[a] - c.low[a]);
+            continue;
+        }
         c.low[a] = first_tap_from(w, output[a], 0);
         c.high[a] = max64(first_tap_from(w, output[a], w->input + min64(w->after, 0)), c.low[a]);
         c.divisor *= (double)(p->algorithm == POOLING_AVG_INCLUDE_PADDING
@@ -91,6 +98,10 @@ KERNEL(reference_pooling_backward, pooling_params)
             int64_t padded = input[a] + w[a].before;
             low[a] = max64(padded - (w[a].kernel - 1) * w[a].dilation, 0) / w[a].stride;
             high[a] = min64(padded / w[a].stride + 1, w[a].output);
+            if (p->is_adaptive) {
+                low[a] = input[a] * w[a].output / w[a].input;
+                high[a] = ceil_div((input[a] + 1) * w[a].output, w[a].input);
+            }
         }
         double sum = 0;
         FOR_BOX (output, low, high) {

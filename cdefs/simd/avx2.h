@@ -215,6 +215,12 @@ INLINE vu8 vu8_narrow(const vs32 x[4], int is_signed)
     return (vu8)vf32_permute((vf32)bytes, (vs32){0, 4, 1, 5, 2, 6, 3, 7});
 }
 
+#define vs16_dot_bytes vs16_dot_bytes
+INLINE vs16 vs16_dot_bytes(vu8 a, vu8 b)
+{
+    return (vs16)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+}
+
 INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
 {
     return (vs32)((vu32)sum + (vu32)_mm256_madd_epi16((__m256i)a, (__m256i)b));

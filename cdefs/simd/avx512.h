@@ -198,6 +198,12 @@ INLINE vu8 vu8_narrow(const vs32 x[4], int is_signed)
     return (vu8)vf32_permute((vf32)bytes, order);
 }
 
+#define vs16_dot_bytes vs16_dot_bytes
+INLINE vs16 vs16_dot_bytes(vu8 a, vu8 b)
+{
+    return (vs16)_mm512_maddubs_epi16((__m512i)a, (__m512i)b);
+}
+
 INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
 {
     return (vs32)((vu32)sum + (vu32)_mm512_madd_epi16((__m512i)a, (__m512i)b));

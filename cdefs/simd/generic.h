@@ -204,3 +204,6 @@ INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
 
 /* The same, on the lanes that INT8_SOURCE describes. */
 #define vs32_dot vs32_dot_s16
+
+/* An instruction set may also define vs16_dot_bytes(a, b), as a function and a macro. It adds each
+ * two neighbouring products of a's u8 and b's s8, for sums that fit s16. */

@@ -131,12 +131,16 @@ class Attr:
 
     `scales` and `zero_points` map an argument to the axes along which its value varies. The values
     arrive at execution, as `src_scale=` (f32) and `src_zero_point=` (s32).
+
+    `groups` maps an argument to how many consecutive indices of each axis share one such value.
+    A matmul's weights take it: `{"weights": (32, 1)}` is for groups of 32 along K.
     """
 
     post_ops: Sequence[PostOp] = ()
     scales: Mapping[str, Sequence[int]] = _NOTHING
     zero_points: Mapping[str, Sequence[int]] = _NOTHING
     scratchpad: str = "library"
+    groups: Mapping[str, Sequence[int]] = _NOTHING
 
     def __post_init__(self) -> None:
         given = self.__dict__
@@ -144,7 +148,7 @@ class Attr:
             given[name] = parser(name, given[name])
 
     def __reduce__(self) -> pickles.Reduced:
-        axes = {"scales": dict(self.scales), "zero_points": dict(self.zero_points)}
+        axes = {name: dict(getattr(self, name)) for name in ("scales", "zero_points", "groups")}
         return pickles.reduced("Attr", **vars(self) | axes)
 
 
@@ -152,6 +156,7 @@ _ATTR_PARSERS: dict[str, parse.Parser[Any]] = {
     "post_ops": parse.tuple_of(parse.instance_of(PostOp)),
     "scales": AxesByArgument,
     "zero_points": AxesByArgument,
+    "groups": AxesByArgument,
     "scratchpad": parse.one_of(("library", "user")),
 }
 NO_ATTR = Attr()

@@ -74,6 +74,10 @@ class Problem:
             check_size(name, desc)
         for name in self.outputs:
             check_writable(name, self.args[name])
+        if attr.groups:
+            raise UnimplementedError(
+                f"groups is {attr.groups}, but only a matmul's weights take any"
+            )
         if attr.scales or attr.zero_points:
             self._add_quantization({*quantized, *self.operands})
 

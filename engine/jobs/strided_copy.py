@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from primdnn.cdefs import lib
 from primdnn.engine.jobs.program import Program, Ref, Tensor
-from primdnn.engine.tensor.data_type import BF16, F32, DataType
+from primdnn.engine.tensor.data_type import BF16, F32, NIBBLE_TYPES, U8, DataType
 from primdnn.engine.tensor.layout import ceil_div, merge_axes
 
 # What an item moves, in bytes of the narrower type.
@@ -90,6 +90,8 @@ class _Copy:
         self.src, self.dst = src.at, dst.at
         self.src_type, self.dst_type = src.dtype, dst.dtype
         self.converts = src.dtype is not dst.dtype or bool(quantization)
+        if src.dtype in NIBBLE_TYPES and not self.converts:
+            self.src_type = self.dst_type = U8
         axes = [
             _Axis(size, s * src.dtype.size, d * dst.dtype.size)
             for size, s, d in zip(src.dims, src.strides, dst.strides, strict=True)

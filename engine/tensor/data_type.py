@@ -15,7 +15,8 @@ from primdnn.engine.errors import invalid
 class DataType(StrEnum):
     """The type of a tensor's elements. `size` counts bytes, and `code` is its name in C.
 
-    `bool` counts as an integer. `limits` are an integer's lowest and highest values.
+    `bool` counts as an integer. `limits` are an integer's lowest and highest values. `s4` and `u4`
+    are for a matmul's weights. They take a byte each in a plain layout, and half when packed.
     """
 
     bits: int
@@ -34,6 +35,8 @@ class DataType(StrEnum):
     U8 = "u8", "uint8", 8, (0, 255)
     S64 = "s64", "int64", 64, (-(2**63), 2**63 - 1)
     BOOL = "bool", "bool", 8, (0, 1)
+    S4 = "s4", "int4", 4, (-8, 7)
+    U4 = "u4", "uint4", 4, (0, 15)
 
     def __new__(cls, name: str, *_: object) -> Self:
         member = str.__new__(cls, name)
@@ -43,13 +46,13 @@ class DataType(StrEnum):
     def __init__(
         self, name: str, numpy_name: str = "", bits: int = 0, limits: tuple[int, int] = (0, 0)
     ) -> None:
-        self.bits, self.size, self.numpy_name = bits, bits // 8, numpy_name
+        self.bits, self.size, self.numpy_name = bits, (bits + 7) // 8, numpy_name
         self.limits, self.is_integer = limits, limits != (0, 0)
         self.code = getattr(lib, f"TYPE_{name.upper()}")
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
-        """The NumPy dtype; for bf16, that of ml_dtypes."""
+        """The NumPy dtype; for bf16, s4 and u4, that of ml_dtypes."""
         if not hasattr(np, self.numpy_name):
             import ml_dtypes  # noqa: F401  (registers the name)
         return np.dtype(self.numpy_name)
@@ -64,9 +67,12 @@ class DataType(StrEnum):
         return data_type("dtype", value)
 
 
-F32, BF16, F16, S32, S8, U8, S64, BOOL = DataType
+F32, BF16, F16, S32, S8, U8, S64, BOOL, S4, U4 = DataType
 FLOAT_TYPES = (F32, BF16, F16)
 INT8_TYPES = (S8, U8)
+NIBBLE_TYPES = (S4, U4)
+# What weights may be beside a float source.
+CODE_TYPES = (*NIBBLE_TYPES, *INT8_TYPES)
 # The integers that f32 would round.
 WIDE_INTEGERS = (S32, S64)
 # What an argument may be, unless its problem says otherwise.

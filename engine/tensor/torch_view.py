@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from primdnn.engine.tensor.data_type import DataType
+from primdnn.engine.tensor.data_type import ELEMENT_TYPES
 from primdnn.engine.tensor.layout import Dims
 
 _TENSOR, _PARAMETER = ("torch", "Tensor"), ("torch.nn.parameter", "Parameter")
@@ -55,7 +55,7 @@ def _is_plain(kind: type) -> bool:
 def _layout(torch_dtype: object, dims: Dims, strides: Dims) -> tuple[Any, Dims, Any, Dims] | None:
     """A ctypes array of the bytes that the tensor spans, and NumPy's shape, dtype and strides."""
     name = str(torch_dtype).removeprefix("torch.")
-    dtype = next((row for row in DataType if row.numpy_name == name), None)
+    dtype = next((row for row in ELEMENT_TYPES if row.numpy_name == name), None)
     if dtype is None or 0 in dims:
         return None
     span = 1 + sum((size - 1) * stride for size, stride in zip(dims, strides, strict=True))

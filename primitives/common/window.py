@@ -1,7 +1,7 @@
 """The geometry of a sliding window, which convolution and pooling share."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from primdnn.engine import parse
 from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
@@ -10,7 +10,8 @@ from primdnn.engine.tensor.layout import Dims
 from primdnn.engine.tensor.memory_desc import MemoryDesc
 
 PerAxis = int | Sequence[int]
-Padding = int | Sequence[int | Sequence[int]]
+Padding = int | str | Sequence[int | Sequence[int]]
+T = TypeVar("T")
 
 # The largest kernel, stride, dilation and padding. Products of two then fit in 64 bits.
 MAX_WINDOW_VALUE = (1 << 31) - 1
@@ -47,8 +48,12 @@ class Window(NamedTuple):
 NO_AXIS = Window(1, 1, 1)
 
 
-def parse_padding(name: str, value: Any) -> int | tuple[int | tuple[int, ...], ...]:
-    """An int, or for each axis an int or a (before, after) pair."""
+def parse_padding(name: str, value: Any) -> int | str | tuple[int | tuple[int, ...], ...]:
+    """An int, "same" or "valid", or for each axis an int or a (before, after) pair."""
+    if isinstance(value, str):
+        if value not in ("same", "valid"):
+            raise invalid(name, value, "it must be 'same', 'valid' or integers")
+        return "same" if value == "same" else 0
     if not parse.is_sequence(value):
         return parse.integer(name, value)
     axes = _parse_sides(name, value)
@@ -78,11 +83,21 @@ def per_axis(name: str, value: PerAxis, rank: int, lowest: int = 1) -> Dims:
 
 
 def _unsized(
-    inputs: Dims, kernel: PerAxis, strides: PerAxis, dilation: PerAxis, padding: Padding
+    inputs: Dims,
+    kernel: PerAxis,
+    strides: PerAxis,
+    dilation: PerAxis,
+    padding: Padding,
+    overhangs: Dims | None = None,
 ) -> list[tuple[int, ...]]:
-    """For each axis, the fields of its window other than `output`."""
+    """For each axis, the fields of its window other than `output`.
+
+    A deconvolution gives its output padding as `overhangs`. "same" pads just enough for the larger
+    size to be the smaller times the stride, or for that to be the next multiple. An odd element of
+    it goes after.
+    """
     rank = len(inputs)
-    sides = (padding,) * rank if isinstance(padding, int) else padding
+    sides: Sequence[Any] = (padding,) * rank if isinstance(padding, int | str) else padding
     if len(sides) != rank:
         raise invalid("padding", padding, f"it needs an int, or an entry for each of {rank} axes")
     found: list[tuple[int, ...]] = []
@@ -94,7 +109,13 @@ def _unsized(
         sides,
         strict=True,
     ):
-        before, after = (side, side) if isinstance(side, int) else side
+        if side == "same":
+            total = (taps - 1) * gap + 1 - stride
+            total = total + overhangs[len(found)] if overhangs else max(0, total + -size % stride)
+            before = max(0, total // 2)
+            after = total - before
+        else:
+            before, after = (side, side) if isinstance(side, int) else side
         if before < 0 or after < -stride or max(before, after) > MAX_WINDOW_VALUE:
             rule = f"before must be at least 0, after at least minus the stride ({stride})"
             raise invalid("padding", padding, f"{rule}, and both at most {MAX_WINDOW_VALUE}")
@@ -139,7 +160,7 @@ def transposed_windows(
     """The windows of the convolution that gives `outputs`, and whose adjoint is a deconvolution."""
     extras = per_axis("output_padding", output_padding, len(outputs), lowest=0)
     found = []
-    axes = _unsized(outputs, kernel, strides, dilation, padding)
+    axes = _unsized(outputs, kernel, strides, dilation, padding, extras)
     for (output, *fields), extra in zip(axes, extras, strict=True):
         w = Window(0, output, *fields)
         if extra >= max(w.stride, w.dilation):
@@ -154,6 +175,11 @@ def transposed_windows(
 def as_3d(windows: Sequence[Window]) -> tuple[Window, ...]:
     """Kernels always see depth, height and width."""
     return (NO_AXIS,) * (3 - len(windows)) + tuple(windows)
+
+
+def without_unit_axes(per_axis: Sequence[T], count: int, filler: T) -> tuple[T, ...]:
+    """Depth, height and width, less the last `count`, so that a longer axis becomes the width."""
+    return (filler,) * count + tuple(per_axis[: 3 - count])
 
 
 def as_5d(per_dim: Dims, filler: int = 0) -> Dims:

@@ -9,7 +9,9 @@ from primdnn.primitives.convolution.gradient import (
     DirectGradient,
     Im2colGradient,
 )
+from primdnn.primitives.convolution.planar import Planar
 from primdnn.primitives.convolution.reference import ReferenceConvolution
+from primdnn.primitives.convolution.unfolded import UnfoldedGemm, UnfoldedGemv
 from primdnn.primitives.convolution.winograd import WinogradF23, WinogradF43
 
 ConvolutionDesc.implementations = DeconvolutionDesc.implementations = (
@@ -19,6 +21,9 @@ ConvolutionDesc.implementations = DeconvolutionDesc.implementations = (
     Direct,
     Im2col,
     Col2im,
+    Planar,
+    UnfoldedGemm,
+    UnfoldedGemv,
     DepthwiseGradient,
     DirectGradient,
     Im2colGradient,

@@ -66,13 +66,18 @@ class ActivationImplementation(Implementation[ConvolutionProblem, C]):
         `sizes` has the packed bytes of each of the phases' kernels.
         """
         weights, starts = program.ref("weights"), [0, *accumulate(sizes)]
+        for phase, part in self.phase_epilogues(program):
+            yield phase, weights.plus(starts[phase.kernel or 0]), self.output(program, part)
+
+    def phase_epilogues(self, program: Program) -> Iterator[tuple[Phase, ProductEpilogue]]:
+        """Each phase, with the epilogue of its part of the result."""
         whole = product_epilogue(self.problem, program)
         for phase in self.problem.phases.phases:
             part = whole
             if phase.step != (1, 1, 1):
                 part = copy(whole)
                 part.operands = [_sliced(operand, phase) for operand in whole.operands]
-            yield phase, weights.plus(starts[phase.kernel or 0]), self.output(program, part)
+            yield phase, part
 
 
 def _sliced(tensor: Tensor, phase: Phase) -> Tensor:

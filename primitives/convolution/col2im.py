@@ -48,6 +48,9 @@ class Col2im(ActivationImplementation[Col2imConfig]):
         problem = self.problem
         self.require_activation()
         self.require(problem.direction is Direction.ADJOINT, "col2im needs the adjoint direction")
+        self.require(
+            problem.is_integer or not problem.has_long_overlap, "needs windows that overlap less"
+        )
         source, weights = problem.args[problem.source], problem.args["weights"]
         word = word_for(self.isa, source.dtype, weights.dtype) if problem.is_integer else F32_WORD
         groups, summed, produced = self.channel_steps()
@@ -69,7 +72,7 @@ class Col2im(ActivationImplementation[Col2imConfig]):
         rows = problem.images * d.output * h.output * w.output * d.kernel * h.kernel
         depth = config.word.count(problem.y_channels)
         cycles = tile_cycles(self.isa, rows, w.kernel * problem.x_channels, depth)
-        cycles += rows * (4 + 3 * w.kernel * ceil_div(problem.x_channels, self.isa.vlen))
+        cycles += rows * (10 + 6 * w.kernel * ceil_div(problem.x_channels, self.isa.vlen))
         if config.gather:
             is_contiguous = is_contiguous_along(config.layouts[problem.source], 1)
             cycles += rows * (15 + problem.y_channels * (0.2 if is_contiguous else 1.5))

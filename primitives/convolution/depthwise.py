@@ -10,6 +10,7 @@ from primdnn.primitives.common.product.blocking import CACHED_BYTES, even_block
 from primdnn.primitives.common.product.image import Image
 from primdnn.primitives.common.product.output import Output
 from primdnn.primitives.common.product.panels import F32_WORD, Matrices, PanelConfig, panel_layout
+from primdnn.primitives.common.window import NO_AXIS, without_unit_axes
 from primdnn.primitives.convolution.base import ActivationImplementation
 
 RUN: int = lib.DEPTHWISE_RUN
@@ -59,7 +60,7 @@ class Depthwise(ActivationImplementation[PanelConfig]):
             per_tap = 0.65 if widest == 0 or channels == cols == 1 else 1.0
         cycles = 0.0
         for phase in problem.phases.phases:
-            d, h, w = phase.windows
+            d, h, w = without_unit_axes(phase.windows, problem.unit_axes, NO_AXIS)
             pixels = d.output * h.output * round_up(w.output, RUN)
             cycles += pixels * (2 + channels * d.kernel * h.kernel * w.kernel * per_tap)
         return problem.images * ceil_div(problem.groups * cols, vlen) * cycles
@@ -70,6 +71,7 @@ class Depthwise(ActivationImplementation[PanelConfig]):
         sizes = [part.nbytes(F32_WORD, vlen) for part in config.matrices]
         for phase, weights, output in self.phase_jobs(program, sizes):
             src = Image.of(program.tensors[problem.source], phase.windows, problem.groups)
+            src = src.without_unit_axes(problem.unit_axes)
             if phase.kernel is None:
                 src = src._replace(windows=(src.windows[0]._replace(kernel=0), *src.windows[1:]))
             self._add_phase(config, program, src, weights, output)

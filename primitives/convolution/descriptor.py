@@ -92,8 +92,12 @@ class _WindowedDesc(Descriptor):
 class ConvolutionDesc(_WindowedDesc):
     """A convolution over 1 to 3 spatial axes. Weights are (OC, IC/groups, kernel...).
 
-    `algorithm="auto"` may choose Winograd, whose error stays under 2e-5 of the largest output, and
-    which spreads a NaN or an infinity over its tile. `direct` forbids it and `winograd` demands it.
+    `padding="same"` gives `ceil(size / stride)` outputs on each axis, with any odd zero at the end.
+
+    `algorithm="auto"` may choose Winograd for 3 x 3 taps; `direct` forbids it, and `winograd`
+    demands it. Its error follows the size of the inputs, and not that of the outputs. With R the
+    largest input times the sum of a filter's absolute weights, it is usually near 1e-6 R, and under
+    5e-4 R. It may overflow once R or an input passes 1e35, and it spreads a NaN over its tile.
     """
 
     kind = "convolution"
@@ -109,7 +113,10 @@ class ConvolutionDesc(_WindowedDesc):
 
 @dataclass(frozen=True, kw_only=True)
 class DeconvolutionDesc(_WindowedDesc):
-    """A transposed convolution. Weights are (IC, OC/groups, kernel...), as in PyTorch and ONNX."""
+    """A transposed convolution. Weights are (IC, OC/groups, kernel...), as in PyTorch and ONNX.
+
+    `padding="same"` gives `size * stride` outputs on each axis. `algorithm` is as for convolution.
+    """
 
     kind = "deconvolution"
     parsers = {**_WindowedDesc.parsers, "output_padding": parse.integer_or_integers}

@@ -5,11 +5,13 @@ from math import prod
 
 from primdnn.cdefs import lib
 from primdnn.engine.dispatch.implementation import C, Config, Implementation
+from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import ABSENT, Program, Tensor
 from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.layout import Dims, ceil_div
 from primdnn.engine.tensor.memory_desc import is_contiguous_along
 from primdnn.primitives.common.product.blocking import ENOUGH_ITEMS, tile_cycles
+from primdnn.primitives.common.product.epilogue import ProductEpilogue
 from primdnn.primitives.common.product.gradient import (
     add_bias_gradient,
     add_split_sum,
@@ -50,7 +52,7 @@ class GradientImplementation(Implementation[ConvolutionProblem, C]):
         problem, tensors = self.problem, program.tensors
         bias = tensors.get("diff_bias")
         if self.pixels == 0 or tensors["diff_weights"].desc.size == 0:
-            add_split_sum(program, ABSENT, 0, tensors["diff_weights"], self.row_axes, 0)
+            add_split_sum(program, ABSENT, 0, Epilogue(tensors["diff_weights"]), self.row_axes, 0)
         else:
             x = Image.of(tensors[problem.x], problem.windows, problem.groups)
             y = Image.pointwise(tensors[problem.y], problem.groups)
@@ -118,7 +120,7 @@ class DirectGradient(GradientImplementation[DirectGradientConfig]):
             floats = x.channels * x.groups
             floats += 16 if floats % 64 == 0 else 0
             x = pack_source(program, x, F32_WORD, ABSENT, pad=True, pixel_bytes=4 * floats)
-        weights = program.tensors["diff_weights"]
+        weights = ProductEpilogue(program.tensors["diff_weights"])
         add_weights_gradient(
             program, x, y, weights, self.row_axes, column_sums=y_sums, gather=False
         )
@@ -160,7 +162,7 @@ class Im2colGradient(GradientImplementation[Config]):
     def plan_weights(
         self, config: Config, program: Program, x: Image, y: Image, y_sums: Tensor | None
     ) -> bool:
-        weights = program.tensors["diff_weights"]
+        weights = ProductEpilogue(program.tensors["diff_weights"])
         add_weights_gradient(
             program, x.with_merged_taps(F32_WORD), y, weights, self.row_axes, column_sums=y_sums
         )
@@ -207,5 +209,7 @@ class DepthwiseGradient(GradientImplementation[Config]):
         program.add_job(
             "depthwise_gradient", params, items=splits * blocks, cycles=self.cycles(config)
         )
-        add_split_sum(program, parts, splits, program.tensors["diff_weights"], self.row_axes, 0)
+        add_split_sum(
+            program, parts, splits, Epilogue(program.tensors["diff_weights"]), self.row_axes, 0
+        )
         return False

@@ -7,10 +7,13 @@ from math import prod
 from primdnn.cdefs import lib
 from primdnn.engine.describe.attr import Attr
 from primdnn.engine.enums import PropKind
+from primdnn.engine.tensor.layout import ceil_div
 from primdnn.engine.tensor.memory_desc import MemoryDesc, channels_last
 from primdnn.primitives.common.product.problem import ProductProblem
 from primdnn.primitives.common.window import Window, as_3d
 from primdnn.primitives.convolution.phases import Phases, adjoint_phases, forward_phases
+
+MAX_OVERLAP = 4096
 
 
 class Direction(IntEnum):
@@ -79,6 +82,22 @@ class ConvolutionProblem(ProductProblem):
                 "weights_zero_point": by_channel,
             }
             self.check_quantization(self.taps * self.source_channels)
+
+    @property
+    def has_long_overlap(self) -> bool:
+        """Whether so many windows read one input that its adjoint cannot add them one by one."""
+        reach = [min(w.kernel, w.output, ceil_div(w.extent, w.stride)) for w in self.windows]
+        return prod(reach) > MAX_OVERLAP
+
+    @cached_property
+    def unit_axes(self) -> int:
+        """How many of the last spatial axes have one pixel and one tap. The first never counts."""
+        count = 0
+        for w in self.windows[: 5 - self.rank : -1]:
+            if not (w.input == w.output == w.kernel == 1 and w.before == 0):
+                break
+            count += 1
+        return count
 
     @cached_property
     def phases(self) -> Phases:

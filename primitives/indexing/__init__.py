@@ -7,6 +7,11 @@ from primdnn.primitives.indexing.gather import (
     ReferenceGather,
     VectorGather,
 )
+from primdnn.primitives.indexing.gather_weights import (
+    GatherWeightsDesc,
+    NarrowColumns,
+    ReferenceGatherWeights,
+)
 from primdnn.primitives.indexing.pad import PadDesc, ReferencePad, VectorPad
 from primdnn.primitives.indexing.ranking import (
     ArgMaxDesc,
@@ -28,6 +33,7 @@ from primdnn.primitives.indexing.select import ReferenceSelect, SelectDesc, Vect
 
 CumsumDesc.implementations = (VectorCumsum, ReferenceCumsum)
 GatherDesc.implementations = GatherElementsDesc.implementations = (VectorGather, ReferenceGather)
+GatherWeightsDesc.implementations = (NarrowColumns, ReferenceGatherWeights)
 PadDesc.implementations = (VectorPad, ReferencePad)
 ArgMaxDesc.implementations = ArgMinDesc.implementations = (VectorArgMax, ReferenceArgMax)
 TopKDesc.implementations = (VectorTopK, ReferenceTopK)
@@ -44,6 +50,7 @@ __all__ = [
     "CumsumDesc",
     "GatherDesc",
     "GatherElementsDesc",
+    "GatherWeightsDesc",
     "PadDesc",
     "RotaryDesc",
     "ScatterDesc",

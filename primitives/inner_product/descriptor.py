@@ -15,8 +15,8 @@ from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, shown
 from primdnn.engine.tensor.memory_desc import MemoryDesc
 from primdnn.primitives.common.every_gradient import EveryGradientProblem, Kinds, both_passes
-from primdnn.primitives.common.product.matrices import Shape
-from primdnn.primitives.common.product.problem import ProductProblem, result_type
+from primdnn.primitives.common.matrix.problem import Axes, MatrixProblem, Shape
+from primdnn.primitives.common.product.problem import result_type
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +48,8 @@ class InnerProductDesc(Descriptor):
         return InnerProductProblem(self, attr)
 
 
-class InnerProductProblem(ProductProblem):
-    """`features` are the axes after the first. `shape` is the product that gives an activation."""
+class InnerProductProblem(MatrixProblem):
+    """`features` are the dims after the first, which count as one axis of a matrix."""
 
     def __init__(self, desc: InnerProductDesc, attr: Attr) -> None:
         src, weights, prop_kind = desc.src.dims, desc.weights.dims, PropKind(desc.prop_kind)
@@ -66,8 +66,18 @@ class InnerProductProblem(ProductProblem):
         super().__init__(attr, prop_kind, desc.src, desc.weights, desc.bias, dst)
 
         self.features = src[1:]
-        sizes = (prod(self.features), weights[0])
-        self.shape = Shape((), src[0], *(sizes if self.is_forward else sizes[::-1]))
+        images, inputs, outputs = src[0], prod(self.features), weights[0]
+        flat, pair = Axes((), (0,), tuple(range(1, len(src)))), Axes((), (0,), (1,))
+        if self.is_forward:
+            self.shape = Shape((), images, inputs, outputs)
+            self.axes = {"src": flat, "weights": flat.transposed(), "dst": pair}
+        elif self.is_weights_gradient:
+            self.shape = Shape((), outputs, images, inputs)
+            self.axes = {"diff_dst": pair.transposed(), "src": flat, "diff_weights": flat}
+        else:
+            self.shape = Shape((), images, outputs, inputs)
+            self.axes = {"diff_dst": pair, "weights": flat, "diff_src": flat}
+        self.left, self.right, _ = self.axes
         if not self.is_forward and (
             attr.scales or attr.zero_points or attr.post_ops or self.is_integer
         ):

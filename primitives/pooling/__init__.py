@@ -1,8 +1,22 @@
 """Max and average pooling."""
 
-from primdnn.primitives.pooling.descriptor import PoolingDesc
-from primdnn.primitives.pooling.implementations import Channels, Planes, ReferencePooling, Rows
+from primdnn.primitives.pooling.backward import PlanesBackward
+from primdnn.primitives.pooling.descriptor import AdaptivePoolingDesc, PoolingDesc
+from primdnn.primitives.pooling.implementations import (
+    Channels,
+    Planes,
+    ReferencePooling,
+    Rows,
+    Windows,
+)
 
-PoolingDesc.implementations = (Channels, Planes, Rows, ReferencePooling)
+PoolingDesc.implementations = AdaptivePoolingDesc.implementations = (
+    Channels,
+    Planes,
+    Rows,
+    Windows,
+    PlanesBackward,
+    ReferencePooling,
+)
 
-__all__ = ["PoolingDesc"]
+__all__ = ["AdaptivePoolingDesc", "PoolingDesc"]

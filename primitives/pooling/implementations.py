@@ -1,7 +1,6 @@
 """Pooling's implementations."""
 
 from math import prod
-from typing import Any
 
 from primdnn.cdefs import lib
 from primdnn.engine.dispatch.implementation import Config, Implementation, Reference
@@ -9,41 +8,16 @@ from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.tensor.data_type import F32, INT8_TYPES, S32
 from primdnn.engine.tensor.layout import ceil_div, merge_axes, round_up
-from primdnn.engine.tensor.memory_desc import MemoryDesc, axis_order, channels_last, dense
-from primdnn.primitives.common.window import as_3d, struct_5d
+from primdnn.engine.tensor.memory_desc import MemoryDesc, channels_last
 from primdnn.primitives.pooling.descriptor import PoolingProblem
+from primdnn.primitives.pooling.params import dequantizes_first, pooling_params
 
 # Work is split until there are this many items, where the problem allows.
 ENOUGH_ITEMS = 128
 # What the taps of an item read, over contiguous channels.
 ITEM_BYTES = 1 << 17
-
-
-def _dequantizes_first(problem: PoolingProblem) -> bool:
-    """Kernels take one scale and one zero point, for integers. Anything else costs a pass."""
-    axes = [arg.axes for arg in problem.quantization.values() if arg.tensor == "src"]
-    return any(axes) or (bool(axes) and not problem.args["src"].dtype.is_integer)
-
-
-def _params(problem: PoolingProblem, program: Program) -> dict[str, Any]:
-    """The fields that every kernel takes. Adds the job that dequantizes `src`, if one must."""
-    src, dst = program.tensors[problem.src], program.tensors[problem.dst]
-    params: dict[str, Any] = {
-        "algorithm": getattr(lib, f"POOLING_{problem.algorithm.upper()}"),
-        "windows": as_3d(problem.windows),
-        "dst": struct_5d(dst),
-    }
-    if _dequantizes_first(problem) and src.desc.size:
-        real = program.book_tensor("real src", dense(src.dims, F32, axis_order(src.desc)))
-        epilogue = Epilogue(real)
-        epilogue.dequantize(problem, program, "src")
-        epilogue.add_map(program, src)
-        src = real
-    elif not _dequantizes_first(problem):
-        params |= {name: program.ref(name) for name in ("src_scale", "src_zero_point")}
-    if "workspace" in program.tensors:
-        params["workspace"] = struct_5d(program.tensors["workspace"])
-    return params | {"src": struct_5d(src), "src_reach": src.desc.nbytes - src.desc.origin}
+# The time of an item that takes one window after another.
+ITEM_CYCLES = 20_000
 
 
 def _has_evenly_spaced(tensor: Tensor, axes: slice) -> bool:
@@ -58,7 +32,7 @@ class _Vectorised(Implementation[PoolingProblem, Config]):
         problem = self.problem
         dtype = None if problem.is_forward else F32
         layouts = {n: self.contiguous(n, order, dtype) for n in (problem.src, problem.dst)}
-        if _dequantizes_first(problem):
+        if dequantizes_first(problem):
             layouts["src"] = self.dense("src", order)
         if "workspace" in problem.args:
             layouts["workspace"] = problem.args["workspace"]
@@ -77,7 +51,7 @@ class _Vectorised(Implementation[PoolingProblem, Config]):
         dst = program.tensors["dst"]
         epilogue = Epilogue(dst).finish(self.problem, program)
         row_axes = [axis for axis in range(len(dst.dims)) if axis != col_axis]
-        params = _params(self.problem, program) | fields
+        params = pooling_params(self.problem, program) | fields
         computed = S32 if kernel == "pooling_s32" else F32
         if params.get("is_direct") and (epilogue.stages or dst.dtype is not computed):
             params["is_direct"] = False
@@ -87,7 +61,7 @@ class _Vectorised(Implementation[PoolingProblem, Config]):
 
 
 class Channels(_Vectorised):
-    """A vector across channels. It alone reads s32, writes a workspace and runs backward."""
+    """A vector across channels. It alone reads s32 and writes a workspace."""
 
     name = "channels"
 
@@ -105,9 +79,10 @@ class Channels(_Vectorised):
 
     def cycles(self, config: Config) -> float:
         batch, channels, *outputs = self.problem.args[self.problem.dst].dims
-        taps = prod(min(w.kernel, w.input) for w in self.problem.windows)
+        taps = prod(self.problem.window_sizes)
         vectors = ceil_div(channels, self.isa.vlen * (4 if self._takes_bytes() else 1))
-        return batch * prod(outputs) * (vectors + 1) * (1.5 * taps + 3)
+        listing = 40 if self.problem.is_adaptive or not self.problem.is_forward else 0
+        return batch * prod(outputs) * (listing + (vectors + 1) * (1.5 * taps + 3))
 
     def _channel_block(self, others: int, multiple: int) -> int:
         channels = self.problem.args[self.problem.dst].dims[1]
@@ -119,11 +94,11 @@ class Channels(_Vectorised):
         rows, cols = batch * prod(sizes[:-1]), sizes[-1]
         if not self.problem.is_forward:
             block = self._channel_block(rows, 64)
-            params = _params(self.problem, program) | {"block_channels": block}
+            params = pooling_params(self.problem, program) | {"block_channels": block}
             items = rows * ceil_div(channels, block)
             program.add_job("pooling_backward", params, items=items, cycles=2 * self.cycles(config))
             return
-        if program.tensors["src"].dtype is S32 and not _dequantizes_first(self.problem):
+        if program.tensors["src"].dtype is S32 and not dequantizes_first(self.problem):
             block = self._channel_block(rows, 64)
             items, is_exact = rows * ceil_div(channels, block), "src_scale" not in program.tensors
             self.add_forward(
@@ -146,7 +121,7 @@ class Channels(_Vectorised):
                 config, program, "pooling_channels", 1, items, is_direct=True, **blocks
             )
             return
-        params = _params(self.problem, program) | blocks
+        params = pooling_params(self.problem, program) | blocks
         params |= {name: program.ref(name) for name in ("dst_scale", "dst_zero_point")}
         program.add_job("pooling_bytes", params, items=items, cycles=self.cycles(config))
 
@@ -198,6 +173,7 @@ class Rows(_ChannelsFirst):
 
     def accept(self) -> Config:
         width = self.problem.windows[-1]
+        self.require(not self.problem.is_adaptive, "needs evenly spaced windows")
         self.require(
             self.problem.taps // width.kernel <= lib.POOLING_TAPS and width.extent <= 128,
             "needs a window of at most 256 rows and 128 columns",
@@ -235,12 +211,39 @@ class Rows(_ChannelsFirst):
         )
 
 
+class Windows(_ChannelsFirst):
+    """One window at a time, with vectors along its width. It suits wide or uneven windows."""
+
+    name = "windows"
+
+    def accept(self) -> Config:
+        self.require(self.problem.windows[-1].dilation == 1, "needs no dilation along the width")
+        return super().accept()
+
+    def _window_cycles(self) -> float:
+        *others, width = self.problem.window_sizes
+        return 30 + prod(others) * (8 + 1.2 * width / self.isa.vlen)
+
+    def cycles(self, config: Config) -> float:
+        return self.problem.args["dst"].size * self._window_cycles()
+
+    def plan(self, config: Config, program: Program) -> None:
+        *others, cols = program.tensors["dst"].dims
+        windows = int(min(max(1, ITEM_CYCLES / self._window_cycles()), lib.POOLING_BLOCK))
+        block_cols = min(cols, windows)
+        most_rows = lib.POOLING_BLOCK // round_up(block_cols, self.isa.vlen)
+        block_rows = min(windows // block_cols, most_rows)
+        items = ceil_div(prod(others), block_rows) * ceil_div(cols, block_cols)
+        blocks = {"block_rows": block_rows, "block_cols": block_cols}
+        self.add_forward(config, program, "pooling_windows", len(others), items, **blocks)
+
+
 class ReferencePooling(Reference[PoolingProblem]):
     """One window at a time."""
 
     def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
-        params, dst = _params(problem, program), program.tensors[problem.dst]
+        params, dst = pooling_params(problem, program), program.tensors[problem.dst]
         if problem.is_forward:
             params["epilogue"] = Epilogue(dst).finish(problem, program).reference_struct(program)
         program.add_job(

@@ -8,6 +8,7 @@ from primdnn.engine.describe.attr import Attr
 from primdnn.engine.describe.descriptor import Descriptor, parse_tensor
 from primdnn.engine.describe.problem import Problem, of_any_type, output_desc
 from primdnn.engine.errors import invalid
+from primdnn.engine.tensor.data_type import DataType
 from primdnn.engine.tensor.memory_desc import MemoryDesc, infer_dims
 
 _TYPES = of_any_type("src", "dst")
@@ -31,13 +32,17 @@ class ReorderDesc(Descriptor):
         """Checks the problem as a whole."""
         _check_readable(self.src)
         dst = output_desc("dst", self.dst, self.src.dims, self.src.dtype)
+        # 4-bit codes can only change their layout.
+        is_move = dst.dtype is self.src.dtype and not (
+            attr.post_ops or attr.scales or attr.zero_points
+        )
         return Problem(
             attr,
             {"src": self.src},
             {"dst": dst},
             post_ops=True,
             quantized=("src", "dst"),
-            types=_TYPES,
+            types=dict.fromkeys(_TYPES, tuple(DataType)) if is_move else _TYPES,
         )
 
 

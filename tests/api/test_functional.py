@@ -58,6 +58,7 @@ CASES = [
     ),
     (F.max_pool, (X,), {"kernel": 2, "strides": 1, "dilation": 2}, windows(X, 2, 1, 2).max((4, 5))),
     (F.max_pool, (RAMP,), {"kernel": [3, 3], "ceil_mode": True}, [[[[10, 11], [14, 15]]]]),
+    (F.adaptive_avg_pool, (X,), {"output_size": 1}, X.mean((2, 3), keepdims=True)),
     (F.avg_pool, (X,), {"kernel": 2, "padding": 1}, windows(X, 2, 2, padding=1).mean((4, 5))),
     (
         F.avg_pool,

@@ -52,3 +52,23 @@ def pool_backward(x, diff_dst, algorithm, **window):
         diff_dst = diff_dst / _divisors(x.shape, algorithm, window)
     shares = np.broadcast_to(diff_dst, places.shape)
     return np.bincount(places.ravel(), shares.ravel(), x.size + 1)[:-1].reshape(x.shape)
+
+
+def _adaptive_means(inputs, outputs):
+    """The (outputs, inputs) matrix of one axis."""
+    i, x = np.ogrid[:outputs, :inputs]
+    inside = (x >= i * inputs // outputs) & (x < -(-(i + 1) * inputs // outputs))
+    return inside / inside.sum(1, keepdims=True)
+
+
+def adaptive_pool(x, sizes):
+    x = np.asarray(x, np.float64)
+    for size in sizes:
+        x = np.tensordot(x, _adaptive_means(x.shape[2], size), (2, 1))
+    return x
+
+
+def adaptive_pool_backward(diff_dst, inputs):
+    for size in inputs:
+        diff_dst = np.tensordot(diff_dst, _adaptive_means(size, diff_dst.shape[2]), (2, 0))
+    return diff_dst

@@ -9,7 +9,7 @@ import primdnn as dnn
 from tests.harness import accepting, check, md, run_all
 from tests.oracles.rounding import random_values, stored
 
-TYPES = [str(dtype) for dtype in dnn.DataType]
+TYPES = [str(dtype) for dtype in dnn.DataType if dtype.bits >= 8]
 SIZES = ["u8", "bf16", "s32"]
 CONVERSIONS = [(t, t) for t in SIZES] + [("f32", "s8"), ("u8", "f32"), ("f16", "bf16")]
 EDGES = (2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 64, 65, 143, 159, 271, 512)

@@ -19,6 +19,17 @@ SHAPES = [
     ((2, 1, 13, 8), (3, 8, 32)),
     ((2, 3, 11, 7), (7, 48)),
 ]
+LOPSIDED = [
+    ((300, 700), (700, 3)),
+    ((2, 2, 600), (2, 600, 300)),
+    ((3, 50000), (50000, 3)),
+    ((1100, 3), (3, 3)),
+    ((1100, 40), (40, 2)),
+    ((300, 3, 3), (300, 3, 3)),
+    ((5, 70, 1, 9), (70, 9, 1)),
+    ((90, 12, 16), (90, 16, 17)),
+    ((12, 300), (300, 290)),
+]
 
 
 def as_laid_out(a, how):
@@ -28,7 +39,7 @@ def as_laid_out(a, how):
     return md(views.get(how, np.repeat(a, 2, -1)[..., ::-1, ::2]))
 
 
-@pytest.mark.parametrize(("a", "b"), SHAPES, ids=str)
+@pytest.mark.parametrize(("a", "b"), SHAPES + LOPSIDED, ids=str)
 @pytest.mark.parametrize("how", ["any", "plain", "transposed", "strided"])
 def test_f32(engine, rng, a, b, how):
     x, w, bias = (rng.standard_normal(shape, np.float32) for shape in (a, b, b[-1:]))
@@ -36,6 +47,31 @@ def test_f32(engine, rng, a, b, how):
     expected = np.maximum(x.astype(np.float64) @ w + bias, -1)
     attr = dnn.Attr(post_ops=[dnn.PostOp.eltwise("clip", -1, np.inf)])
     check(engine, desc, attr, expected=expected, tolerance=2e-6, src=x, weights=w, bias=bias)
+
+
+@pytest.mark.parametrize(("a", "b"), LOPSIDED[3:], ids=str)
+def test_a_bare_product(engine, rng, a, b):
+    x, w = (np.float32(rng.integers(-9, 9, shape)) for shape in (a, b))
+    check(engine, dnn.MatmulDesc(src=md(x), weights=md(w)), expected=x @ w, src=x, weights=w)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [((9,), (9,)), ((9,), (9, 20)), ((20, 9), (9,)), ((9,), (2, 3, 9, 5)), ((2, 3, 11, 9), (9,))],
+    ids=str,
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_a_factor_may_be_a_vector(engine, rng, a, b, dtype):
+    x, w = (rng.integers(-9, 9, shape).astype(dtype) for shape in (a, b))
+    product = np.float64(x) @ w
+    bias, scales = np.float32(rng.integers(-9, 9, product.shape)), {}
+    if len(b) > 1:
+        scales["weights_scale"] = rng.integers(1, 4, b[-1])
+    attr = dnn.Attr(scales={"weights": (-1,)} if scales else {})
+    desc = dnn.MatmulDesc(src=md(x), weights=md(w), bias=md(np.asarray(bias)))
+    expected = product * scales.get("weights_scale", 1) + bias
+    check(engine, desc, attr, expected=expected, src=x, weights=w, bias=bias, **scales)
+    assert_close(dnn.functional.matmul(x, w), product)
 
 
 @pytest.mark.parametrize("bias_dims", [(), (7, 1), (7, 32), (2, 1, 32), (2, 7, 32)])
@@ -139,7 +175,8 @@ def test_one_pack_serves_any_number_of_rows(engine, rng):
     ("a", "b", "bias", "words"),
     [
         ((2, 3), (4, 5), None, "(..., M, K) and (..., K, N)"),
-        ((3,), (3, 5), None, "(..., M, K) and (..., K, N)"),
+        ((), (3, 5), None, "or vectors of K"),
+        ((4,), (3, 5), None, "(..., M, K) and (..., K, N)"),
         ((2, 2, 3), (3, 3, 5), None, "batch axes must broadcast"),
         ((2, 3), (3, 5), (2,), "bias has dims (2,)"),
     ],

@@ -29,6 +29,7 @@ GEOMETRIES = [
         {"kernel": (2, 3, 2), "strides": (1, 2, 5), "padding": 1, "dilation": (2, 1, 3)},
     ),
     ((1, 1030, 1, 1), {"kernel": 1}),
+    ((1, 1, 70, 300), {"kernel": 3, "strides": 2, "padding": 1}),
 ]
 
 
@@ -58,7 +59,7 @@ def test_backward(engine, rng, algorithm, shape, window):
     gradient = random_values(rng, y.shape, "f32")
     check(
         engine,
-        pooling(x, algorithm, LAST[x.ndim], prop_kind="backward_data", **window),
+        pooling(x, algorithm, LAST[x.ndim], md(gradient), prop_kind="backward_data", **window),
         hint=dnn.PrimitiveDesc(engine, forward),
         diff_dst=gradient,
         **shared[0],

@@ -2,21 +2,6 @@
  * every gradient that reaches it in a fixed order. */
 #include "kernels/pooling/pooling.h"
 
-/* The outputs whose windows span this input. */
-INLINE void outputs_over(const struct window *w, int64_t input, int64_t *first, int64_t *end)
-{
-    int64_t padded = input + w->before;
-    *first = ceil_div(max64(padded - (w->kernel - 1) * w->dilation, 0), w->stride);
-    *end = input < input_end(w) ? min64(padded / w->stride + 1, w->output) : 0;
-}
-
-/* The tap of such an output that reads the input, or -1 if the input lies between two. */
-INLINE int64_t tap_onto(const struct window *w, int64_t output, int64_t input)
-{
-    int64_t distance = input + w->before - output * w->stride;
-    return distance % w->dilation ? -1 : distance / w->dilation;
-}
-
 /* One row of diff_dst and of the workspace, and the row of diff_src that it reaches. */
 struct rows {
     f32 *to;
@@ -99,12 +84,10 @@ KERNEL(pooling_backward, pooling_params)
         for (int64_t x = 0; x < dims[4]; x++)
             memset(r.to + x * to[4], 0, (size_t)r.channels * sizeof(float));
 
-    int64_t od, od_end, oh_first, oh_end;
-    outputs_over(&w[0], z, &od, &od_end);
-    outputs_over(&w[1], y, &oh_first, &oh_end);
-    for (; od < od_end; od++)
-        for (int64_t oh = oh_first; oh < oh_end; oh++) {
-            int64_t kd = tap_onto(&w[0], od, z), kh = tap_onto(&w[1], oh, y);
+    struct outputs deep = outputs_over(p, 0, z, z), high = outputs_over(p, 1, y, y);
+    for (int64_t od = deep.first; od < deep.end; od++)
+        for (int64_t oh = high.first; oh < high.end; oh++) {
+            int64_t kd = tap_onto(p, 0, od, z), kh = tap_onto(p, 1, oh, y);
             if (kd < 0 || kh < 0)
                 continue;
             r.from =

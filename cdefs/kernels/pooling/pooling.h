@@ -26,11 +26,43 @@ INLINE int64_t taps_within(const struct window *w, int64_t distance)
 INLINE struct taps taps_of(const struct pooling_params *p, int axis, int64_t output)
 {
     const struct window *w = &p->windows[axis];
+    if (p->is_adaptive) {
+        int64_t start = output * w->input / w->output;
+        int64_t count = ceil_div((output + 1) * w->input, w->output) - start;
+        return (struct taps){0, count, start, count};
+    }
     int64_t origin = output * w->stride - w->before, first = taps_within(w, -origin);
     int64_t count = max64(taps_within(w, input_end(w) - origin) - first, 0);
     int counts_padding = p->algorithm == POOLING_AVG_INCLUDE_PADDING;
     return (struct taps){first, count, count ? origin + first * w->dilation : 0,
                          counts_padding ? taps_within(w, w->input + w->after - origin) : count};
+}
+
+struct outputs {
+    int64_t first, end;
+};
+
+/* The outputs whose windows span any input from `first` to `last`. */
+INLINE struct outputs outputs_over(const struct pooling_params *p, int axis, int64_t first,
+                                   int64_t last)
+{
+    const struct window *w = &p->windows[axis];
+    if (p->is_adaptive)
+        return (struct outputs){first * w->output / w->input,
+                                ceil_div((last + 1) * w->output, w->input)};
+    return (struct outputs){
+        ceil_div(max64(first + w->before - (w->kernel - 1) * w->dilation, 0), w->stride),
+        first < input_end(w) ? min64((last + w->before) / w->stride + 1, w->output) : 0};
+}
+
+/* The tap of such an output that reads the input, or -1 if the input lies between two. */
+INLINE int64_t tap_onto(const struct pooling_params *p, int axis, int64_t output, int64_t input)
+{
+    const struct window *w = &p->windows[axis];
+    if (p->is_adaptive)
+        return input - taps_of(p, axis, output).start;
+    int64_t distance = input + w->before - output * w->stride;
+    return w->dilation == 1 ? distance : distance % w->dilation ? -1 : distance / w->dilation;
 }
 
 /* A code stands for `size * (code * sign + shift)`. The bracket is an integer, so sums of it are

@@ -78,6 +78,27 @@ INLINE void reduce_bin_as(enum reduction how, struct bin b, int64_t channels, co
         reduce_vectors(how, 1, channels - c, &b, src + c, out + c, places ? places + c : 0);
 }
 
+/* The most positions that are summed in f32. */
+enum { LONGEST_SUM = 512 };
+
+/* Sums a bin in pieces of its rows, which meet in double precision. */
+NOINLINE void sum_large_bin(const struct bin *b, int64_t channels, const f32 *src, f32 *out)
+{
+    double totals[ROI_CHANNELS] = {0};
+    struct bin piece = *b;
+    piece.rows.count = 1;
+    for (; piece.rows.first < b->rows.first + b->rows.count; piece.rows.first++)
+        for (int64_t done = 0; done < b->cols.count; done += LONGEST_SUM) {
+            piece.cols.first = b->cols.first + done;
+            piece.cols.count = min64(LONGEST_SUM, b->cols.count - done);
+            reduce_bin_as(WEIGHTED_SUM, piece, channels, src, out, 0);
+            for (int64_t c = 0; c < channels; c++)
+                totals[c] += out[c];
+        }
+    for (int64_t c = 0; c < channels; c++)
+        out[c] = (float)totals[c];
+}
+
 NOINLINE void reduce_bin(const struct roi_params *p, const struct bin *b, int64_t channels,
                          const f32 *src, f32 *out, f32 *places)
 {
@@ -89,6 +110,8 @@ NOINLINE void reduce_bin(const struct roi_params *p, const struct bin *b, int64_
         reduce_bin_as(LARGEST_AND_PLACE, *b, channels, src, out, places);
     } else if (pools_ranges(p)) {
         reduce_bin_as(LARGEST, *b, channels, src, out, 0);
+    } else if (p->algorithm == ROI_ALIGN_AVG && b->rows.count * b->cols.count > LONGEST_SUM) {
+        sum_large_bin(b, channels, src, out);
     } else if (p->algorithm == ROI_ALIGN_AVG) {
         reduce_bin_as(WEIGHTED_SUM, *b, channels, src, out, 0);
     } else {

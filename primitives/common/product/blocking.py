@@ -6,6 +6,7 @@ from primdnn.cdefs import lib
 from primdnn.engine.jobs.isa import Isa
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.layout import ceil_div, round_up
+from primdnn.engine.tensor.memory_desc import MemoryDesc
 
 # The items to aim for, unless that would make one shorter than MIN_ITEM_CYCLES. Where items
 # split a sum, this alone sets their number, so that the bits do not depend on the threads.
@@ -99,6 +100,11 @@ def tile_cycles(isa: Isa, rows: int, cols: int, depth: int, taps: int = 1) -> fl
     step = panels * max(4, height * widest / 2) + (max(4, height * rest / 2) if rest else 0)
     overhead = (panels + bool(rest)) * (4 * taps + 25 * ceil_div(taps * depth + 1, BLOCK_DEPTH))
     return tiles * (taps * depth * step + overhead)
+
+
+def unpacked_cycles(weights: MemoryDesc) -> float:
+    """The handicap of leaving `any` weights plain, since packed ones serve more sizes well."""
+    return 30_000 if weights.is_any else 0
 
 
 def with_weights(cycles: float, nbytes: int) -> float:

@@ -28,7 +28,7 @@ def add_weights_gradient(
     program: Program,
     src: Image,
     gradient: Image,
-    result: Tensor | None,
+    result: ProductEpilogue | None,
     row_axes: Sequence[int] = (),
     col_axis: int = 0,
     *,
@@ -73,7 +73,7 @@ def add_weights_gradient(
         params["columns"] = program.book("columns", count, F32, per_thread=True)
     parts = sums = ABSENT
     if result is not None and splits == 1:
-        params["output"] = output_of(program, ProductEpilogue(result), row_axes, col_axis)
+        params["output"] = output_of(program, result, row_axes, col_axis)
     elif result is not None:
         partial = program.book_dense("partial weights", (splits * rows, all_cols), F32)
         params["output"] = output_of(program, ProductEpilogue(partial), (0,), 1)
@@ -87,22 +87,28 @@ def add_weights_gradient(
     if result is not None and splits > 1:
         add_split_sum(program, parts, splits, result, row_axes, col_axis)
     if column_sums is not None:
-        add_split_sum(program, sums, splits, column_sums, (), 0)
+        add_split_sum(program, sums, splits, Epilogue(column_sums), (), 0)
 
 
 def add_bias_gradient(program: Program, gradient: Tensor, bias: Tensor) -> None:
     """Sums an activation's gradient over every axis but its channels."""
     if gradient.desc.size == 0:
-        add_split_sum(program, ABSENT, 0, bias, (), 0)
+        add_split_sum(program, ABSENT, 0, Epilogue(bias), (), 0)
     else:
         image = Image.pointwise(gradient)
         add_weights_gradient(program, image, image, None, column_sums=bias)
 
 
 def add_split_sum(
-    program: Program, parts: Ref, splits: int, dst: Tensor, row_axes: Sequence[int], col_axis: int
+    program: Program,
+    parts: Ref,
+    splits: int,
+    epilogue: Epilogue,
+    row_axes: Sequence[int],
+    col_axis: int,
 ) -> None:
-    """Adds up [splits][rows][cols] floats into `dst`. With no splits, it writes zeros."""
+    """Adds up [splits][rows][cols] floats, for the epilogue. With no splits, the sums are zero."""
+    dst = epilogue.operands[0]
     rows, cols = prod([dst.dims[axis] for axis in row_axes]), dst.dims[col_axis]
     if rows * cols == 0:
         return
@@ -115,7 +121,7 @@ def add_split_sum(
         "cols": cols,
         "block_rows": block_rows,
         "block_cols": block_cols,
-        "epilogue": Epilogue(dst).struct(program, row_axes, col_axis),
+        "epilogue": epilogue.struct(program, row_axes, col_axis),
     }
     items = ceil_div(rows, block_rows) * ceil_div(cols, block_cols)
     program.add_job("split_sum", params, items=items, cycles=(splits + 1) * rows * cols / 4)

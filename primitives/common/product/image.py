@@ -8,7 +8,7 @@ from primdnn.engine.jobs.program import Fault, Program, Ref, Tensor
 from primdnn.engine.tensor.data_type import U8, DataType
 from primdnn.engine.tensor.layout import Dims, ceil_div
 from primdnn.primitives.common.product.panels import Word
-from primdnn.primitives.common.window import Window, as_3d, as_5d
+from primdnn.primitives.common.window import NO_AXIS, Window, as_3d, as_5d, without_unit_axes
 
 PACK_BLOCK_BYTES = 32 << 10
 
@@ -70,6 +70,15 @@ class Image(NamedTuple):
             return self
         return self._replace(
             channels=self.channels * w.kernel, windows=(*outer, w._replace(kernel=1))
+        )
+
+    def without_unit_axes(self, count: int) -> "Image":
+        """Without its last `count` axes, which have one pixel and one tap."""
+        if not count:
+            return self
+        strides = self.strides[:2] + without_unit_axes(self.strides[2:], count, 0)
+        return self._replace(
+            strides=strides, windows=without_unit_axes(self.windows, count, NO_AXIS)
         )
 
     def subsampled(self) -> "Image":

@@ -6,7 +6,18 @@ from primdnn.engine.describe.attr import Attr
 from primdnn.engine.describe.problem import Problem
 from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import UnimplementedError
-from primdnn.engine.tensor.data_type import F32, FLOAT_TYPES, INT8_TYPES, S8, S32, U8, DataType
+from primdnn.engine.tensor.data_type import (
+    CODE_TYPES,
+    F32,
+    FLOAT_TYPES,
+    INT8_TYPES,
+    NIBBLE_TYPES,
+    S8,
+    S32,
+    U8,
+    USUAL_TYPES,
+    DataType,
+)
 from primdnn.engine.tensor.memory_desc import MemoryDesc
 
 
@@ -30,6 +41,8 @@ class ProductProblem(Problem):
     channel_axis: int | None = None
     # Above 1 where the result's channels are this many groups of the weights' axis 1.
     result_groups = 1
+    # Whether a forward pass takes integer weights beside a float source.
+    takes_code_weights = False
 
     def __init__(
         self,
@@ -39,6 +52,7 @@ class ProductProblem(Problem):
         weights: MemoryDesc,
         bias: MemoryDesc | None,
         dst: MemoryDesc,
+        more_inputs: Mapping[str, MemoryDesc] | None = None,
     ) -> None:
         self.source = "src" if prop_kind.is_forward else "diff_dst"
         self.is_weights_gradient = prop_kind is PropKind.BACKWARD_WEIGHTS
@@ -46,20 +60,25 @@ class ProductProblem(Problem):
             outputs = {"diff_weights": weights, "diff_bias": bias}
             super().__init__(attr, {"src": src, "diff_dst": dst}, outputs)
         else:
-            inputs = {"src": src, "weights": weights, "bias": bias}
+            inputs = {"src": src, "weights": weights, "bias": bias, **(more_inputs or {})}
             outputs = {"dst": dst}
             if not prop_kind.is_forward:
                 inputs, outputs = {"diff_dst": dst, "weights": weights}, {"diff_src": src}
             quantized = (self.source, "weights", *outputs)
-            super().__init__(attr, inputs, outputs, post_ops=True, quantized=quantized)
+            types = {"weights": USUAL_TYPES + NIBBLE_TYPES}
+            super().__init__(attr, inputs, outputs, post_ops=True, quantized=quantized, types=types)
 
         names = ("src", "diff_dst") if self.is_weights_gradient else (self.source, "weights")
         first, second = (self.args[name].dtype for name in names)
         self.is_integer = first in INT8_TYPES and second is S8 and not self.is_weights_gradient
-        if not self.is_integer and (first not in FLOAT_TYPES or second not in FLOAT_TYPES):
+        takes_codes = self.takes_code_weights and prop_kind.is_forward
+        self.is_weight_only = takes_codes and first in FLOAT_TYPES and second in CODE_TYPES
+        is_float = first in FLOAT_TYPES and second in FLOAT_TYPES
+        if not (is_float or self.is_integer or self.is_weight_only):
+            codes = f", or a float by {', '.join(CODE_TYPES)} weights" if takes_codes else ""
             raise UnimplementedError(
                 f"{names[0]} is {first} and {names[1]} is {second}, but a product needs two float "
-                "types, or u8 or s8 by s8 weights"
+                f"types, or u8 or s8 by s8 weights{codes}"
             )
         if self.is_weights_gradient and any(self.args[n].dtype.is_integer for n in self.outputs):
             raise UnimplementedError("diff_weights and diff_bias must have float types")
@@ -71,7 +90,7 @@ class ProductProblem(Problem):
         for name, (tensor, kind, axes) in self.quantization.items():
             if tensor not in (self.source, "weights"):
                 continue
-            if kind == "zero_point" and not self.is_integer:
+            if kind == "zero_point" and not self.args[tensor].dtype.is_integer:
                 raise UnimplementedError(f"{tensor} is a float, so it takes no zero point")
             dims = self.args[tensor].dims
             for axis in axes:

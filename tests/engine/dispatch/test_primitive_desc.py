@@ -17,7 +17,7 @@ ONLY_REFERENCE = dnn.PoolingDesc(algorithm="max", src=MemoryDesc((1, 1, 4), "s32
 def test_enums_and_errors():
     for enum, values in {
         dnn.PropKind: "forward_training forward_inference backward_data backward_weights backward",
-        dnn.DataType: "f32 bf16 f16 s32 s8 u8 s64 bool",
+        dnn.DataType: "f32 bf16 f16 s32 s8 u8 s64 bool s4 u4",
         dnn.Status: "success unimplemented invalid_arguments",
     }.items():
         assert issubclass(enum, StrEnum)

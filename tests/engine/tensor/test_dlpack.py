@@ -31,7 +31,7 @@ class Legacy(Foreign):
 
 
 @pytest.mark.parametrize("producer", [Foreign, Legacy])
-@pytest.mark.parametrize("dtype", list(dnn.DataType))
+@pytest.mark.parametrize("dtype", [dtype for dtype in dnn.DataType if dtype.bits >= 8])
 def test_a_round_trip_shares_the_memory(producer, dtype):
     memory = dnn.Memory(dnn.MemoryDesc((2, 3), dtype, strides=(-1, 4)))
     other = dnn.Memory.from_array(producer(memory))

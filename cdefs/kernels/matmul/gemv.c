@@ -1,5 +1,5 @@
 /* A few rows times plain weights. The weights are read once, in the order in which they lie. */
-#include "include/gemm.h"
+#include "include/matmul.h"
 #include "kernels/product/zero_points.h"
 
 enum { STREAMS = 4 };
@@ -97,8 +97,8 @@ static void load_source(const struct gemv_params *p, const char *src, int64_t de
 {
     for (int64_t r = 0; r < p->rows; r++, rows += p->block_depth)
         for (int64_t k = 0; k < depth; k += VLEN) {
-            const char *from = src + (r * p->src_stride + k) * type_size(p->src_type);
-            vf32_store(rows + k, vf32_load_as_upto(p->src_type, from, depth - k));
+            const char *from = src + r * p->src.row_stride + k * p->src.col_stride;
+            vf32_store(rows + k, vf32_load_as_upto(p->src.type, from, depth - k));
         }
     for (int64_t k = 0; p->output.src_zero_point && k < depth; k += VLEN)
         vf32_store(rows + k, vf32_splat(1));
@@ -118,39 +118,44 @@ static void take_zero_points(const struct gemv_params *p, const struct context *
 KERNEL(gemv, gemv_params)
 {
     int64_t col = take_digit(&item, ceil_div(p->cols, p->block_cols)) * p->block_cols;
-    int64_t cols = min64(p->block_cols, p->cols - col), size = type_size(p->weights_type);
+    int64_t cols = min64(p->block_cols, p->cols - col), first_row = item * p->rows;
+    int64_t matrix = take_digit(&item, p->matrices), first = item * p->split_depth;
+    int64_t end = min64(first + p->split_depth, p->depth);
     int64_t rows = p->rows + (p->output.src_zero_point != 0);
     int64_t stride = ceil_div(cols, VLEN) * VLEN, count = rows * stride;
-    int integer = p->weights_type == TYPE_S8;
-    const char *src = at(ctx, p->src), *weights = at(ctx, p->weights);
-    src +=
-        type_size(p->src_type) * strided_offset(item, p->batch_rank, p->batch_dims, p->batch_src);
-    weights += size * (strided_offset(item, p->batch_rank, p->batch_dims, p->batch_weights) +
-                       col * p->n_stride);
+    int integer = p->weights.type == TYPE_S8;
+    const char *src = at(ctx, p->src.at), *weights = at(ctx, p->weights.at);
+    src += strided_offset(matrix, p->batch_rank, p->batch_dims, p->src.batch_strides);
+    weights += strided_offset(matrix, p->batch_rank, p->batch_dims, p->weights.batch_strides) +
+               col * p->weights.col_stride;
 
-    struct block total = {at(ctx, p->sums), stride, item * p->rows, p->rows, col, cols};
-    struct product g = {.weights_stride = size * (p->by_rows ? p->k_stride : p->n_stride),
-                        .sums = {total.data + count, stride, 0, rows, 0, cols}};
+    struct block total = {at(ctx, p->sums), stride, first_row, p->rows, col, cols};
+    struct product g = {.weights_stride =
+                            p->by_rows ? p->weights.row_stride : p->weights.col_stride,
+                        .sums = {NULL, stride, 0, rows, 0, cols}};
     memset(total.data, 0, (size_t)count * sizeof(float));
-    for (int64_t k = 0; k < p->depth; k += p->block_depth) {
-        g.weights = weights + k * p->k_stride * size;
-        g.depth = min64(p->block_depth, p->depth - k);
-        g.src = (const f32 *)(src + k * type_size(p->src_type));
-        g.src_stride = p->src_stride;
-        if (p->src_type != TYPE_F32) {
+    for (int64_t k = first; k < end; k += p->block_depth) {
+        g.weights = weights + k * p->weights.row_stride;
+        g.depth = min64(p->block_depth, end - k);
+        g.src = (const f32 *)(src + k * p->src.col_stride);
+        g.src_stride = p->src.row_stride / 4;
+        if (p->src.type != TYPE_F32) {
             load_source(p, (const char *)g.src, g.depth, at(ctx, p->widened));
             g.src = at(ctx, p->widened);
             g.src_stride = p->block_depth;
         }
-        memset(g.sums.data, 0, (size_t)count * sizeof(float));
-        switch (p->weights_type) {
+        /* The first block of floats is summed in the total's own place. */
+        int64_t added = integer || k > first ? count : 0;
+        g.sums.data = total.data + added;
+        memset(g.sums.data, 0, (size_t)added * sizeof(float));
+        switch (p->weights.type) {
         case TYPE_F32: multiply_as(TYPE_F32, p->by_rows, &g); break;
         case TYPE_BF16: multiply_as(TYPE_BF16, p->by_rows, &g); break;
         case TYPE_F16: multiply_as(TYPE_F16, p->by_rows, &g); break;
         case TYPE_S8: multiply_as(TYPE_S8, p->by_rows, &g); break;
         default: unknown_type();
         }
-        for (int64_t i = 0; i < count; i += VLEN) {
+        for (int64_t i = 0; i < added; i += VLEN) {
             vf32 sum = vf32_load(total.data + i), part = vf32_load(g.sums.data + i);
             vf32_store(total.data + i,
                        integer ? (vf32)((vs32)sum + vf32_round_to_s32(part)) : sum + part);

@@ -1,0 +1,103 @@
+/* Reads the panels of `struct narrow`. */
+#pragma once
+#include "kernels/matmul/matmul.h"
+
+enum { PANEL_VECTORS = NARROW_COLS / VLEN, WORD_LINE = 4 * NARROW_COLS };
+/* How far ahead of their use the weights and their scales are fetched, in bytes. */
+enum { WEIGHTS_AHEAD = 2048, VALUES_AHEAD = 1024 };
+/* The groups whose scales and zero points are converted at a time. */
+enum { MAX_CODINGS = 64 };
+
+INLINE int has_codes(enum narrow_kind kind)
+{
+    return kind == NARROW_NIBBLES || kind == NARROW_BYTES;
+}
+
+INLINE int codes_per_word(enum narrow_kind kind)
+{
+    return kind == NARROW_NIBBLES ? 8 : 4;
+}
+
+INLINE enum data_type float_type(enum narrow_kind kind)
+{
+    return kind == NARROW_BF16 ? TYPE_BF16 : TYPE_F16;
+}
+
+/* Where a word's code `i` starts, in bits. */
+INLINE int code_shift(int i)
+{
+    return 8 * (i % 4) + 4 * (i / 4);
+}
+
+INLINE vf32 word_codes(enum narrow_kind kind, vs32 words, int i)
+{
+    return vf32_from_s32((vs32)((vu32)words >> code_shift(i)) & (kind == NARROW_BYTES ? 255 : 15));
+}
+
+/* In one group of a panel, a stored code stands for (code - zero) * scale. */
+struct coding {
+    vf32 scale[PANEL_VECTORS], zero[PANEL_VECTORS];
+};
+
+/* Converts `count` groups from `first` on, of the panel that starts at column `col`. */
+#define load_codings BASE_NAME(load_codings)
+void load_codings(const struct narrow *n, const struct context *ctx, int64_t col, int64_t first,
+                  int64_t count, struct coding *codings);
+
+INLINE void fetch_ahead(const char *weights)
+{
+    __builtin_prefetch((const void *)((uintptr_t)weights + WEIGHTS_AHEAD));
+}
+
+/* Some rows of the source, times groups `first` to `end` of one panel, added to `sums`. The source
+ * and the panel are given from their start. Strides count bytes for the source, and floats for the
+ * sums. */
+struct panel_product {
+    const struct narrow *narrow;
+    const struct coding *codings;
+    const char *src, *weights;
+    float *sums;
+    int64_t first, end, rows, src_stride, sums_stride;
+};
+
+/* One item of a kernel that keeps its sums in memory, and takes a panel at a time. */
+INLINE void multiply_by_panels(const struct matmul_params *p, const struct context *ctx,
+                               int64_t item, void multiply(const struct panel_product *))
+{
+    struct share s = share_of(&p->blocking, item);
+    struct block b = {at(ctx, p->sums),
+                      ceil_div(s.cols, NARROW_COLS) * NARROW_COLS,
+                      s.batch * p->blocking.rows + s.row,
+                      s.rows,
+                      s.col,
+                      s.cols};
+    struct coding codings[MAX_CODINGS];
+    struct panel_product g = {
+        .narrow = &p->narrow,
+        .codings = codings,
+        .src = matrix_at(p, ctx, &p->src, s.batch) + s.row * p->src.row_stride,
+        .weights =
+            matrix_at(p, ctx, &p->weights, s.batch) + s.col / NARROW_COLS * p->narrow.panel_bytes,
+        .rows = s.rows,
+        .src_stride = p->src.row_stride,
+        .sums_stride = b.stride,
+    };
+    memset(b.data, 0, (size_t)(b.rows * b.stride) * sizeof(float));
+    for (int64_t c = 0; c < s.cols; c += NARROW_COLS, g.weights += p->narrow.panel_bytes)
+        for (g.first = 0; g.first < p->narrow.groups; g.first = g.end) {
+            g.end = min64(g.first + MAX_CODINGS, p->narrow.groups);
+            g.sums = b.data + c;
+            load_codings(&p->narrow, ctx, s.col + c, g.first, g.end - g.first, codings);
+            multiply(&g);
+        }
+    output_block(&p->output, ctx, &b, 0);
+}
+
+/* Expands `call(K)` with K the constant that equals `kind`. */
+#define FOR_KIND(kind, call)                                                                       \
+    switch (kind) {                                                                                \
+    case NARROW_NIBBLES: call(NARROW_NIBBLES); break;                                              \
+    case NARROW_BYTES: call(NARROW_BYTES); break;                                                  \
+    case NARROW_BF16: call(NARROW_BF16); break;                                                    \
+    case NARROW_F16: call(NARROW_F16); break;                                                      \
+    }

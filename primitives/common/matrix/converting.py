@@ -1,0 +1,71 @@
+"""Plans the register tile on weights that each item converts for itself, a few panels at a time."""
+
+from typing import Any
+
+from primdnn.cdefs import lib
+from primdnn.engine.jobs.isa import Isa
+from primdnn.engine.jobs.program import Program
+from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import ceil_div, round_up
+from primdnn.primitives.common.matrix.base import Product, add_matmul_job
+from primdnn.primitives.common.matrix.problem import Shape
+from primdnn.primitives.common.product.blocking import (
+    MIN_ITEM_CYCLES,
+    Blocking,
+    tile_cycles,
+)
+from primdnn.primitives.common.product.output import Output
+
+# Finding a panel's place in the result takes about this long.
+PANEL_CYCLES = 70
+
+
+def converting_cycles(isa: Isa, shape: Shape, cycles_per_vector: float) -> float:
+    """The time of the arithmetic, where a vector of weights takes this long to convert."""
+    vectors = (shape.depth + 1) * ceil_div(shape.cols, isa.vlen)
+    converting = vectors * cycles_per_vector + ceil_div(shape.cols, isa.tile_cols) * PANEL_CYCLES
+    each = tile_cycles(isa, shape.rows, shape.cols, shape.depth)
+    each += shape.rows * (10 if shape.cols % isa.vlen else 1)
+    return shape.matrices * (each + ceil_div(shape.rows, lib.MAX_BLOCK_ROWS) * converting)
+
+
+def add_converting_product(
+    program: Program,
+    kernel: str,
+    product: Product,
+    output: Output,
+    *,
+    cycles: float,
+    block_depth: int,
+    panel_cols: int,
+    **fields: Any,
+) -> None:
+    """Items are as tall as they can be, since each converts all the weights that it needs."""
+    shape, isa = product.shape, program.isa
+    wanted = max(1, min(8 * program.threads, int(cycles / MIN_ITEM_CYCLES)))
+    row_blocks, panels = (
+        ceil_div(shape.rows, lib.MAX_BLOCK_ROWS),
+        ceil_div(shape.cols, isa.tile_cols),
+    )
+    col_blocks = max(ceil_div(shape.cols, 256), ceil_div(wanted, shape.matrices * row_blocks))
+    block_cols = round_up(ceil_div(panels, col_blocks) * isa.tile_cols, lib.NARROW_COLS)
+    if shape.matrices * panels < program.threads:
+        row_blocks = max(
+            row_blocks, min(wanted, program.threads, shape.rows // (2 * isa.tile_rows))
+        )
+    blocking = Blocking(shape.rows, shape.cols, row_blocks, block_cols, rows_fastest=True)
+    panel_cols = min(round_up(panel_cols, isa.tile_cols), block_cols)
+    add_matmul_job(
+        program,
+        kernel,
+        product,
+        blocking,
+        output,
+        cycles=cycles,
+        sums=blocking.block_rows(isa) * block_cols,
+        block_matrices=max(1, min(int(shape.matrices * MIN_ITEM_CYCLES / (cycles + 1)), 256)),
+        block_depth=block_depth,
+        panel_cols=panel_cols,
+        panels=program.book("panels", block_depth * panel_cols, F32, per_thread=True),
+        **fields,
+    )
