@@ -33,7 +33,9 @@ class BoundedCache(Generic[T]):
         return entry
 
     def put(self, key: Hashable, entry: T) -> T:
-        """Keeps a new entry. The newest one stays even if it alone is over the limit."""
+        """Keeps an entry. The newest one stays even if it alone is over the limit."""
+        if replaced := self._entries.pop(key, None):
+            self.nbytes -= replaced.nbytes
         while self._entries and self.nbytes + entry.nbytes > self.limit:
             self.nbytes -= self._entries.popitem(last=False)[1].nbytes
         self._entries[key] = entry

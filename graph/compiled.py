@@ -3,18 +3,20 @@
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from primdnn.cdefs import ffi
+from primdnn.cdefs import ffi, lib
+from primdnn.engine.dispatch import tracing
 from primdnn.engine.dispatch.engine import Engine
 from primdnn.engine.errors import Error, InvalidArgumentsError
 from primdnn.engine.runtime.runner import MAX_RETAINED_SCRATCH, Runner
-from primdnn.engine.tensor.memory import Array, address_of, allocate, new_array
+from primdnn.engine.tensor.memory import Array, Memory, address_of, allocate, new_array
 from primdnn.graph.cache import BoundedCache
+from primdnn.graph.head_start import HeadStart
 from primdnn.graph.ir import Graph, Node, Value
 from primdnn.graph.layouts import Chooser, Kernels
 from primdnn.graph.report import ModelStepTime, Report
@@ -26,6 +28,8 @@ from primdnn.graph.weights import Weights
 # The most that one model keeps of plans, and of steps that plans for other shapes may share.
 PLAN_CACHE_BYTES = 16 << 20
 STEP_CACHE_BYTES = 8 << 20
+# A shorter segment is planned before a thread could start.
+_MIN_TASKS_TO_START_EARLY = 8
 
 
 class _Workspace:
@@ -34,6 +38,11 @@ class _Workspace:
     def __init__(self, threads: int) -> None:
         self.runner = Runner(threads, flush_denormals=False)
         self.arena = allocate(0)
+
+    def grow(self, nbytes: int, *, keeps_contents: bool) -> None:
+        kept, self.arena = self.arena if keeps_contents else allocate(0), allocate(0)
+        self.arena = allocate(nbytes)
+        self.arena[: kept.size] = kept
 
 
 class Resources:
@@ -54,23 +63,35 @@ class Resources:
     ) -> list[Array]:
         """One C call. Returns the segment's exports."""
         key = (segment, *[bindings[s] for s in segment.symbols], *[a.strides for a in inputs])
-        plan = self.plans.get(key)
-        if plan is None:
-            with self.lock:
-                planner = Planner(segment, bindings, self._chooser, self._steps)
-                plan = self.plans.get(key) or self.plans.put(key, planner.plan(inputs))
-        results = [new_array(desc) for desc in plan.results]
+        plan, done = self.plans.get(key), 0
         try:
             workspace = self._idle.pop()
         except IndexError:
             workspace = _Workspace(self.engine.threads)
+        if plan is None and not report and self._can_start_early(segment, workspace):
+            threads = (lib.primdnn_thread_limit() or self.engine.threads) - 1
+            buffers = (workspace.arena, workspace.runner.arena)
+            with (
+                self.lock,
+                HeadStart(
+                    segment, inputs, *buffers, min(threads, self.engine.threads - 1)
+                ) as early,
+            ):
+                plan = self._plan(key, segment, inputs, bindings, early)
+            done = early.end()
+            written = [early.results[base] for base in sorted(early.results)]
+            results = [
+                Memory(d, buffer=b).numpy() for d, b in zip(plan.results, written, strict=True)
+            ]
+        else:
+            plan = plan or self._plan(key, segment, inputs, bindings, None)
+            results = [new_array(desc) for desc in plan.results]
         if workspace.arena.size < plan.arena_bytes:
-            workspace.arena = allocate(0)
-            workspace.arena = allocate(plan.arena_bytes)
+            workspace.grow(plan.arena_bytes, keeps_contents=done > 0)
         bases = [0, *map(address_of, (workspace.arena, *inputs, *results))]
         seconds = ffi.new("double[]", len(plan.nodes)) if report else ffi.NULL
         try:
-            workspace.runner.run(plan.schedule, bases, seconds)
+            workspace.runner.run(plan.schedule, bases, seconds, first=done)
         except InvalidArgumentsError as error:
             raise blame(plan.nodes[workspace.runner.faulty_step], error) from None
         if workspace.arena.size <= MAX_RETAINED_SCRATCH or not self._idle:
@@ -78,6 +99,24 @@ class Resources:
         if report:
             _report_plan(report, plan, seconds)
         return results
+
+    def _can_start_early(self, segment: Segment, workspace: _Workspace) -> bool:
+        """That needs a spare core, and the buffers that an earlier call has left."""
+        has_core = self.engine.threads > 1 and lib.primdnn_thread_limit() != 1
+        is_long = len(segment.tasks) >= _MIN_TASKS_TO_START_EARLY
+        return has_core and is_long and workspace.arena.size > 0 and not tracing.tracer
+
+    def _plan(
+        self,
+        key: Hashable,
+        segment: Segment,
+        inputs: list[Array],
+        bindings: Bindings,
+        early: HeadStart | None,
+    ) -> Plan:
+        with self.lock:
+            planner = Planner(segment, bindings, self._chooser, self._steps, early)
+            return self.plans.put(key, planner.plan(inputs))
 
 
 _all_resources: "weakref.WeakSet[Resources]" = weakref.WeakSet()

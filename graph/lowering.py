@@ -1,11 +1,13 @@
 """Spells a primitive's node as a descriptor and attributes."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from primdnn.engine.describe.attr import NO_ATTR, Attr, PostOp
 from primdnn.engine.describe.descriptor import Descriptor
 from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import Dims
 from primdnn.engine.tensor.memory_desc import MemoryDesc, undecided
 from primdnn.graph.ir import Node
 
@@ -28,14 +30,25 @@ def describe(
     desc = node.descriptor(**{**fields, **attrs})
     if not node.post_ops and not node.axes:
         return desc, NO_ATTR
-    post_ops = list(node.post_ops)
-    for index, op in enumerate(post_ops):
-        if index == accumulated:
-            post_ops[index] = PostOp.sum()
-        elif op.desc is not None:
-            post_ops[index] = PostOp.binary(str(op.algorithm), tensors[f"post_op_{index}"])
+    operands = [tensors.get(f"post_op_{index}") for index in range(len(node.post_ops))]
+    return desc, _attributes(node.post_ops, tuple(operands), tuple(node.axes.items()), accumulated)
+
+
+@lru_cache(maxsize=256)
+def _attributes(
+    given: tuple[PostOp, ...],
+    operands: tuple[MemoryDesc | None, ...],
+    axes: tuple[tuple[str, Dims], ...],
+    accumulated: int | None,
+) -> Attr:
+    post_ops = [
+        op if operand is None else PostOp.binary(str(op.algorithm), operand)
+        for op, operand in zip(given, operands, strict=True)
+    ]
+    if accumulated is not None:
+        post_ops[accumulated] = PostOp.sum()
     scales, zero_points = (
-        {name.removesuffix(end): axes for name, axes in node.axes.items() if name.endswith(end)}
+        {name.removesuffix(end): each for name, each in axes if name.endswith(end)}
         for end in ("_scale", "_zero_point")
     )
-    return desc, Attr(post_ops=post_ops, scales=scales, zero_points=zero_points)
+    return Attr(post_ops=post_ops, scales=scales, zero_points=zero_points)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from primdnn.graph.ir import Graph, Node, Value
-from primdnn.graph.sizes import Atom, expressions_in, is_static, symbols_in
+from primdnn.graph.sizes import Atom, Shape, expressions_in, is_static, symbols_in
 from primdnn.graph.weights import Weight, Weights
 from primdnn.primitives.reorder import ReorderDesc
 
@@ -56,7 +56,12 @@ class Segment:
         read = dict.fromkeys(value for node in nodes for value in node.inputs.values())
         self.inputs = [value for value in read if value not in made and value not in weights]
         self.tasks = self._tasks(nodes)
-        sizes: list[Any] = [value.dims for value in (*self.inputs, *made)]
+        # Equal dims become one object, so that a planner can tell quickly that it has seen them.
+        shapes: dict[Shape, Shape] = {}
+        for value in made:
+            value.dims = shapes.setdefault(value.dims, value.dims)
+        sizes: list[Any] = [value.dims for value in self.inputs]
+        sizes += shapes
         sizes += [attr for node in nodes for attr in node.attrs.values()]
         self.symbols: list[Atom] = symbols_in(expressions_in(tuple(sizes)))
 

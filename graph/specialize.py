@@ -12,6 +12,7 @@ from primdnn.engine.tensor.memory_desc import MemoryDesc, dense, strided, undeci
 from primdnn.graph import shape_arithmetic
 from primdnn.graph.buffers import Arena
 from primdnn.graph.cache import BoundedCache
+from primdnn.graph.head_start import HeadStart
 from primdnn.graph.ir import Node, Value
 from primdnn.graph.layouts import Chooser, Kernels
 from primdnn.graph.segments import Segment, Task
@@ -60,15 +61,21 @@ class Planner:
     """Walks a segment once, in the order in which it runs."""
 
     def __init__(
-        self, segment: Segment, bindings: Bindings, chooser: Chooser, cache: BoundedCache[Kernels]
+        self,
+        segment: Segment,
+        bindings: Bindings,
+        chooser: Chooser,
+        cache: BoundedCache[Kernels],
+        head_start: HeadStart | None,
     ) -> None:
         self._segment, self._bindings = segment, bindings
         self._chooser, self._cache = chooser, cache
+        self._head_start = head_start
         self._arena = Arena()
         self._places: dict[Value, Place] = {}
         # The parts of the arena that are freed with each owner.
         self._buffers: dict[Value | None, list[tuple[int, int]]] = {}
-        self._dims: dict[Shape, Dims] = {}
+        self._dims: dict[int, Dims] = {}
         first = FIRST_INPUT + len(segment.inputs)
         self._exported = {
             export.writer: (base, export.is_row_major)
@@ -116,9 +123,9 @@ class Planner:
         )
 
     def _evaluated(self, shape: Shape) -> Dims:
-        dims = self._dims.get(shape)
+        dims = self._dims.get(id(shape))
         if dims is None:
-            dims = self._dims[shape] = tuple(map(self._bindings.evaluate, shape))
+            dims = self._dims[id(shape)] = tuple(map(self._bindings.evaluate, shape))
             if min(dims, default=0) < 0 or prod([size or 1 for size in dims]) > MAX_BYTES:
                 rule = f"none may be negative, and a tensor may hold at most {MAX_BYTES} bytes"
                 raise InvalidArgumentsError(f"the result's dims come to {dims}, but {rule}")
@@ -196,10 +203,16 @@ class Planner:
         return buffer[0]
 
     def _append(self, node: Node, kernels: Kernels, slots: list[tuple[int, int]]) -> None:
-        if kernels.operation.program.jobs:
-            self._steps.append(Step(kernels.operation, _NO_SCRATCH + slots))
-            self._nodes.append(node)
-            self._kernels.append(kernels)
+        if not kernels.operation.program.jobs:
+            return
+        self._steps.append(Step(kernels.operation, _NO_SCRATCH + slots))
+        self._nodes.append(node)
+        self._kernels.append(kernels)
+        if head_start := self._head_start:
+            # An argument is written only once the whole plan is known to be sound.
+            head_start.is_open &= "dst" not in node.inputs
+            if head_start.is_open:
+                head_start.offer(self._steps[-1], self._arena.nbytes, self._tables)
 
     def _add_step(self, task: Task) -> None:
         node, constants = task.node, task.constants
@@ -250,6 +263,8 @@ class Planner:
         node, desc = task.node, kernels.args[name]
         value = node.outputs.get(name)
         if value in self._exported:
+            if self._head_start:
+                self._head_start.add_result(self._exported[value][0], desc.nbytes)
             return Place(self._exported[value][0], 0, desc.dims, desc.placement)
         if name == "dst":
             spent = kernels.accumulates or next(

@@ -68,7 +68,9 @@ def pooling(
         strides=stride,
         padding=padding,
     )
-    outputs = [window.output for window in sliding_windows(sizes, kernel, stride, 1, padding)]
+    outputs = [
+        window.output for window in sliding_windows(sizes, kernel, stride, 1, tuple(padding))
+    ]
     result = request.run(describe, data, (*data.shape[:2], *outputs), type_of(data))
     return request.with_range(result, q.min, q.max)
 

@@ -132,32 +132,38 @@ __attribute__((constructor)) static void watch_for_forks(void)
     pthread_atfork(NULL, NULL, forget_workers);
 }
 
-/* Returns how many of `threads` exist. Workers block signals, which are the interpreter's. */
-static int start_workers(int threads)
+int start_thread(pthread_t *thread, void *(*body)(void *), void *arg)
 {
-    if (pool.started + 1 >= threads)
-        return threads;
     sigset_t blocked, before;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGSEGV);
     sigdelset(&blocked, SIGBUS);
     pthread_attr_t attr;
     if (pthread_attr_init(&attr))
-        return pool.started + 1;
-    pthread_attr_setdetachstate(&attr, PTHREAD_CREATE_DETACHED);
+        return 1;
     pthread_attr_setstacksize(&attr, 1 << 20);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    int failed = pthread_create(thread, &attr, body, arg);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attr);
+    return failed;
+}
+
+/* Returns how many of `threads` exist. */
+static int start_workers(int threads)
+{
+    if (pool.started + 1 >= threads)
+        return threads;
     for (intptr_t i = pool.started + 1; i < threads; i++) {
         pthread_t thread;
         atomic_store_explicit(&workers[i].asleep, 0, memory_order_relaxed);
         if (pthread_mutex_init(&workers[i].mutex, NULL) ||
             pthread_cond_init(&workers[i].wake, NULL) ||
-            pthread_create(&thread, &attr, worker_main, (void *)i))
+            start_thread(&thread, worker_main, (void *)i))
             break;
+        pthread_detach(thread);
         pool.started++;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attr);
     return pool.started + 1;
 }
 

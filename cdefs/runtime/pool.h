@@ -1,5 +1,10 @@
 #pragma once
+#include <pthread.h>
 #include <stdint.h>
+
+/* Starts a thread that can run kernels, or returns nonzero. It blocks signals, which are the
+ * interpreter's. */
+int start_thread(pthread_t *thread, void *(*body)(void *), void *arg);
 
 /* `thread` is below the count given to pool_run, and no two threads have the same one at once. */
 typedef void pool_fn(void *task, int thread, int64_t item);

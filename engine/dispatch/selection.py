@@ -113,7 +113,7 @@ def select(
 def checked_problem(desc: Descriptor, attr: Attr, hint: Selection | None = None) -> Problem:
     """The descriptor's problem. `hint` is the forward pass of a backward one."""
     for name, field in vars(desc).items():
-        for value in field if isinstance(field, tuple) else (field,):
+        for value in field if name == "srcs" else (field,):
             # An axis this long would overflow the arithmetic that checks the problem.
             if isinstance(value, MemoryDesc) and sum(value.dims) > MAX_BYTES:
                 check_size(name, value)

@@ -1,7 +1,6 @@
 """Programs: the jobs that an implementation plans, and the scratch that they use."""
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy
 from typing import Any, NamedTuple, Protocol
 
 from primdnn.cdefs import ffi, lib
@@ -110,8 +109,8 @@ class Program:
 
     def with_tensors(self, tensors: Mapping[str, Tensor]) -> "Program":
         """This program under other arguments. Jobs and scratch added to either belong to both."""
-        view = copy(self)
-        view.tensors = tensors
+        view = Program.__new__(Program)
+        vars(view).update(vars(self), tensors=tensors)
         return view
 
     def include(self, selection: Includable, tensors: Mapping[str, Tensor]) -> None:

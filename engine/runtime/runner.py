@@ -8,7 +8,7 @@ from primdnn.engine.errors import InvalidArgumentsError
 from primdnn.engine.jobs.affinity import free_workers_from_binding
 from primdnn.engine.jobs.program import Fault
 from primdnn.engine.runtime.schedule import Batch, Execution, Operation, Schedule
-from primdnn.engine.tensor.memory import Array, address_of, allocate
+from primdnn.engine.tensor.memory import address_of, allocate
 
 # A larger arena is freed after the run that needed it.
 MAX_RETAINED_SCRATCH = 256 << 20
@@ -21,7 +21,7 @@ class Runner:
         free_workers_from_binding()
         self.flush_denormals = flush_denormals
         self._native = ffi.new("struct runner *", (0, threads, flush_denormals))
-        self._arena: Array | None = None
+        self.arena = allocate(0)
         self.arena_bytes = 0
 
     def run_one(self, operation: Operation, addresses: list[int]) -> None:
@@ -38,19 +38,22 @@ class Runner:
         if failed:
             raise self._fault(operation)
 
-    def run(self, schedule: Schedule, bases: Sequence[int], seconds: Any = ffi.NULL) -> None:
-        """Runs the steps up to the first fault. `seconds` gets the time of each."""
+    def run(
+        self, schedule: Schedule, bases: Sequence[int], seconds: Any = ffi.NULL, first: int = 0
+    ) -> None:
+        """Runs the steps from `first` up to the first fault. `seconds` gets the time of each."""
         operations = schedule.operations
         if schedule.scratch_bytes > self.arena_bytes:
             self._grow(schedule.scratch_bytes)
         if schedule.is_traced and seconds == ffi.NULL:
             seconds = ffi.new("double[]", len(operations))
         failed = lib.primdnn_run_steps(
-            self._native, schedule.native, len(operations), bases, seconds
+            self._native, schedule.native + first, len(operations) - first, bases, seconds
         )
         if self.arena_bytes > MAX_RETAINED_SCRATCH:
             self.release()
         if failed:
+            self._native.faulty_step += first
             raise self._fault(operations[self.faulty_step])
         for index, operation in enumerate(operations if schedule.is_traced else ()):
             if operation.on_run:
@@ -64,12 +67,12 @@ class Runner:
     def release(self) -> None:
         """Frees the arena."""
         self.arena_bytes = self._native.arena = 0
-        self._arena = None
+        self.arena = allocate(0)
 
     def _grow(self, nbytes: int) -> None:
         self.release()
-        self._arena = allocate(nbytes)
-        self._native.arena = address_of(self._arena)
+        self.arena = allocate(nbytes)
+        self._native.arena = address_of(self.arena)
         self.arena_bytes = nbytes
 
     def _fault(self, operation: Operation) -> InvalidArgumentsError:

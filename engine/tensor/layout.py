@@ -138,6 +138,7 @@ def splits_elements(dims: Dims, byte_strides: Dims, size: int) -> bool:
     return any(n > 1 and stride % size for n, stride in zip(dims, byte_strides, strict=True))
 
 
+@lru_cache(maxsize=256)
 def may_repeat(dims: Dims, strides: Dims) -> bool:
     """Whether two elements share an address. A large, interleaved layout is assumed to."""
     if 0 in dims:

@@ -55,6 +55,7 @@ class MemoryDesc:
     # Equal for layouts that place every element alike. For a plain one, the strides, with 0
     # wherever a stride means nothing.
     placement: Any
+    _hash: int
 
     def __init__(
         self,
@@ -138,7 +139,7 @@ class MemoryDesc:
         )
 
     def __hash__(self) -> int:
-        return hash((self.dims, self.dtype, self.placement))
+        return self._hash
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError(f"MemoryDesc is frozen, so {name} cannot change")
@@ -211,11 +212,14 @@ def _made(
         "origin": origin,
         "nbytes": nbytes,
         "placement": placement,
+        "_hash": hash((dims, dtype, placement)),
     }
     object.__setattr__(desc, "__dict__", fields)
     return desc
 
 
+# Neighbouring layers of a model mostly ask for the same few layouts, so these are remembered.
+@lru_cache(maxsize=256)
 def strided(dims: Dims, dtype: DataType, strides: Dims) -> MemoryDesc:
     """A plain layout, from values that are known to be well formed."""
     above, below = 1, 0
@@ -230,6 +234,11 @@ def strided(dims: Dims, dtype: DataType, strides: Dims) -> MemoryDesc:
 
 def dense(dims: Dims, dtype: DataType, order: Iterable[int] | None = None) -> MemoryDesc:
     """A layout with no gaps. `order` lists the axes, outermost first; None is row-major."""
+    return _dense(dims, dtype, None if order is None else tuple(order))
+
+
+@lru_cache(maxsize=256)
+def _dense(dims: Dims, dtype: DataType, order: Dims | None) -> MemoryDesc:
     strides = dense_strides(dims, order)
     return _made(dims, dtype, None, strides, _steps(dims, strides), prod(dims) * dtype.size)
 
@@ -247,6 +256,7 @@ def _blocked(dims: Dims, dtype: DataType, tag: str) -> MemoryDesc:
     return _made(dims, dtype, tag, None, tuple(map(_axis_placement, dims, axes)), span * dtype.size)
 
 
+@lru_cache(maxsize=256)
 def undecided(dims: Dims, dtype: DataType) -> MemoryDesc:
     """The layout `any`."""
     return _made(dims, dtype, "any", None, "any", 0)

@@ -1,6 +1,7 @@
 """The geometry of a sliding window, which convolution and pooling share."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from primdnn.engine import parse
@@ -123,6 +124,7 @@ def _unsized(
     return found
 
 
+@lru_cache(maxsize=64)
 def sliding_windows(
     inputs: Dims,
     kernel: PerAxis,

@@ -141,8 +141,8 @@ def redirect(driver):
         if native.fault.code:
             raise runner._fault(operation)
 
-    def run(runner, schedule, bases, seconds=None):
-        for index, operation in enumerate(schedule.operations):
+    def run(runner, schedule, bases, seconds=None, first=0):
+        for index, operation in enumerate(schedule.operations[first:], first):
             places = schedule.native[index].slots[0 : operation.program.native.slot_count]
             start = time.perf_counter()
             runner._native.faulty_step = index
