@@ -109,3 +109,17 @@ def test_a_packed_layout_can_be_filled_where_its_primitive_was_never_used():
         "print(there.raw().tobytes().hex())"
     )
     assert in_a_new_process((here.desc, W), program) == [here.raw().tobytes().hex()]
+
+
+def test_plain_values_that_the_first_release_saved_still_load():
+    """These pickle by the name of their class and its module."""
+    saved = (
+        b"(lcprimdnn.engine.enums\nDataType\n(Vbf16\ntRacprimdnn.engine.enums\nPropKind\n"
+        b"(Vbackward\ntRacprimdnn.engine.enums\nStatus\n(Vsuccess\ntRa"
+        b"cprimdnn.engine.profile\nProfile\nacprimdnn.engine.profile\nStepTime\na"
+        b"cprimdnn._cache\nCacheInfo\nacprimdnn.engine.errors\nInvalidArgumentsError\na."
+    )
+    *members, profile, step, info, error = pickle.loads(saved)
+    assert members == [dnn.DataType.BF16, dnn.PropKind.BACKWARD, dnn.Status.SUCCESS]
+    assert (profile, info, error) == (dnn.Profile, dnn.CacheInfo, dnn.InvalidArgumentsError)
+    assert step._fields == ("name", "impl_name", "time")
