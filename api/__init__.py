@@ -23,6 +23,11 @@ def __getattr__(name: str) -> object:
     _importers.append(_thread.get_ident())
     try:
         value = globals()[name] = _load(name)
+    except ImportError as error:
+        if error.name != name:
+            raise
+        # A part whose extra is not installed is absent, so that `hasattr` can ask for it.
+        raise AttributeError(error.msg) from None
     finally:
         _importers.remove(_thread.get_ident())
     return value

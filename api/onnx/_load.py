@@ -12,9 +12,8 @@ if TYPE_CHECKING:
     from primdnn.graph.frontends.onnx.model import OnnxModel
 
 if find_spec("onnx") is None:
-    raise ImportError(
-        'primdnn.onnx needs the onnx extra: pip install ".[onnx]" in primdnn\'s folder'
-    )
+    _HINT = 'pip install ".[onnx]" in primdnn\'s folder'
+    raise ModuleNotFoundError(f"primdnn.onnx needs the onnx extra: {_HINT}", name="onnx")
 
 
 def load(source: Any, *, engine: Engine | None = None) -> OnnxModel:

@@ -35,11 +35,15 @@ def describe(name, value):
                 yield from describe(f"{name}.{member}", getattr(value, member, None))
 
 
+def public_api():
+    """`onnx` needs an extra, so it is not in `__all__`."""
+    return sorted([*describe("primdnn", dnn), *describe("primdnn.onnx", dnn.onnx)])
+
+
 def test_the_public_api_is_as_pinned():
     pinned = Path(__file__).with_name("signatures.txt").read_text().splitlines()
-    assert sorted(describe("primdnn", dnn)) == pinned
+    assert public_api() == pinned
 
 
 if __name__ == "__main__":
-    lines = sorted(describe("primdnn", dnn))
-    Path(__file__).with_name("signatures.txt").write_text("\n".join(lines) + "\n")
+    Path(__file__).with_name("signatures.txt").write_text("\n".join(public_api()) + "\n")

@@ -1,0 +1,1 @@
+"""The place where programs look for ONNX Runtime's exceptions."""
