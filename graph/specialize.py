@@ -15,6 +15,7 @@ from primdnn.graph.cache import BoundedCache
 from primdnn.graph.head_start import HeadStart
 from primdnn.graph.ir import Node, Value
 from primdnn.graph.layouts import Chooser, Kernels
+from primdnn.graph.progress import tracked
 from primdnn.graph.segments import Segment, Task
 from primdnn.graph.sizes import Bindings, Shape
 from primdnn.primitives.reorder import ReorderDesc
@@ -95,7 +96,7 @@ class Planner:
             self._places[value] = Place(
                 base, 0, array.shape, MemoryDesc.from_array(array).placement
             )
-        for task in segment.tasks:
+        for task in tracked(segment.tasks, "planning"):
             try:
                 if task.node.descriptor:
                     self._add_step(task)

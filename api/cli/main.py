@@ -11,7 +11,7 @@ from typing import NoReturn
 import primdnn as dnn
 from primdnn.engine.errors import printable
 
-from . import bench, info, replay
+from . import bench, info, replay, run
 from .benchdnn import OPTIONS
 from .plot import check_plot
 from .problem import InputError, parse_float, quote
@@ -62,8 +62,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"primdnn {dnn.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     parsers = {}
-    for name, run, text in (
+    for name, action, text in (
         ("info", info.run, "show the CPU, the threads and the implementations"),
+        ("run", run.run, "run and time an ONNX file"),
         ("bench", bench.run, "time and check problems in benchdnn's notation"),
         ("replay", replay.run, "run the executions in an ONEDNN_VERBOSE log"),
     ):
@@ -74,13 +75,13 @@ def _parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        command.set_defaults(run=run, plot=None)
+        command.set_defaults(run=action, plot=None)
         command.add_argument("--json", action="store_true", help="print JSON instead of tables")
         command.add_argument("--threads", type=int, metavar="N", help="how many threads to use")
         command.add_argument("--isa", help="cap the instruction set, as in avx2")
         if name != "info":
             command.add_argument("--plot", type=Path, metavar="FILE", help="also draw a chart")
-            command.add_argument("--time", type=_amount, metavar="SECONDS", help="time per problem")
+            command.add_argument("--time", type=_amount, metavar="SECONDS", help="time to measure")
     command = parsers["bench"]
     command.usage, command.epilog = "primdnn bench KIND [options] PROBLEM...", _BENCH_HELP
     command.add_argument("kind", choices=list(OPTIONS), metavar="KIND", help=", ".join(OPTIONS))
@@ -88,7 +89,20 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--all-impls", action="store_true", help="run every implementation")
     command.add_argument("--max-gflop", type=_amount, metavar="N", help="skip larger problems")
     parsers["replay"].add_argument("log", type=Path, metavar="LOG", help="a file, or - for stdin")
+    _add_run_arguments(parsers["run"])
     return parser
+
+
+def _add_run_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", type=Path, metavar="MODEL.onnx")
+    for option, value, text in (
+        ("--input", "NAME=FILE.npy", "read an input; any other is made up from a seed"),
+        ("--shape", "NAME=1x3x224x224", "the shape of an input that is made up"),
+    ):
+        command.add_argument(option, action="append", default=[], metavar=value, help=text)
+    command.add_argument("--output", type=Path, metavar="FILE.npz", help="save the outputs")
+    command.add_argument("--profile", action="store_true", help="show each step's time")
+    command.add_argument("--compare", action="store_true", help="run it on ONNX Runtime too")
 
 
 def _kind_first(argv: Sequence[str]) -> list[str]:

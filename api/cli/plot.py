@@ -22,12 +22,14 @@ def check_plot(path: Path) -> None:
         raise InputError("--plot needs matplotlib: `pip install matplotlib`, or the `plot` extra")
 
 
-def plot_times(path: Path, labels: Sequence[str], series: Mapping[str, Sequence[float]]) -> None:
+def plot_times(
+    path: Path, labels: Sequence[str], series: Mapping[str, Sequence[float]], most: int = MAX_BARS
+) -> None:
     """Draw a bar per label and series, from times in seconds. A long list keeps its slowest."""
     from matplotlib.figure import Figure
 
     slowest = sorted(range(len(labels)), key=lambda i: -max(times[i] for times in series.values()))
-    shown = sorted(slowest[:MAX_BARS])
+    shown = sorted(slowest[:most])
     figure = Figure(figsize=(8, 1.2 + 0.14 * (1 + len(series)) * len(shown)))
     axes = figure.subplots()
     height = 0.8 / len(series)

@@ -1,6 +1,7 @@
 """Aligned tables and the progress bar."""
 
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from tabulate import tabulate
@@ -34,3 +35,22 @@ def milliseconds(seconds: float | None) -> str:
 def progress(items: Sequence[_Item]) -> Iterable[_Item]:
     """The items, with a bar on a terminal's standard error once the run proves long."""
     return tqdm(items, disable=None, leave=False, delay=_QUIET_SECONDS, unit="problem")
+
+
+class LoadingBars:
+    """Watches a model load. Once that proves long, each of its loops gets a bar in turn."""
+
+    def __init__(self) -> None:
+        self._quiet_until = time.monotonic() + _QUIET_SECONDS
+        self._has_bar = False
+
+    def __call__(self, items: Sequence[_Item], activity: str) -> Iterable[_Item]:
+        return items if self._has_bar else self._bar(items, activity)
+
+    def _bar(self, items: Sequence[_Item], activity: str) -> Iterator[_Item]:
+        delay = max(0.0, self._quiet_until - time.monotonic())
+        self._has_bar = True
+        try:
+            yield from tqdm(items, activity, disable=None, leave=False, delay=delay, unit="node")
+        finally:
+            self._has_bar = False

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from primdnn.engine.errors import Error
 from primdnn.graph.ir import Graph, Node, Value
+from primdnn.graph.progress import tracked
 
 # A step lists at most this many of the source's nodes.
 _MAX_SOURCES = 128
@@ -88,7 +89,7 @@ def sweep(graph: Graph, rewrites: Sequence[Rewrite]) -> None:
     def suiting(kind: str) -> list[Rewrite]:
         return [each for each in rewrites if kind in each.kinds or not each.kinds]
 
-    for node in graph.take_nodes():
+    for node in tracked(graph.take_nodes(), "optimizing"):
         if not node.is_live:
             continue
         if twin := graph.twin_of(node):

@@ -14,6 +14,7 @@ from primdnn.graph.frontends.onnx import operators  # noqa: F401  (fills the reg
 from primdnn.graph.frontends.onnx.registry import find_operator
 from primdnn.graph.frontends.onnx.source import Known, SourceGraph, SourceNode
 from primdnn.graph.ir import Graph, Value
+from primdnn.graph.progress import tracked
 from primdnn.graph.sizes import UnboundError
 
 CONTROL_FLOW = ("If", "Loop", "Scan")
@@ -59,7 +60,7 @@ class Importer:
 
     def add_nodes(self, nodes: Sequence[SourceNode], start: int) -> Stop | None:
         """Adds nodes up to the first that has to wait, or that cannot run natively."""
-        for index in range(start, len(nodes)):
+        for index in tracked(range(start, len(nodes)), "importing"):
             try:
                 self._add(nodes[index], self.values)
             except UnimplementedError as reason:
