@@ -9,6 +9,7 @@ import pytest
 
 import primdnn as dnn
 from primdnn.cli.main import main
+from tests.api.small_model import small_model
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -26,7 +27,7 @@ def run_blocks(page, *, with_torch):
 
 
 def public_names():
-    for module in (dnn, dnn.functional, dnn.quantized):
+    for module in (dnn, dnn.functional, dnn.quantized, dnn.onnx):
         for name in module.__all__:
             value = getattr(module, name)
             yield name, value
@@ -44,6 +45,16 @@ def test_python_blocks(page):
     assert run_blocks(page, with_torch=False)
 
 
+def test_the_onnx_blocks_run_on_a_file(tmp_path, monkeypatch):
+    """A block that is marked `py` needs the reader's own model and input."""
+    monkeypatch.chdir(tmp_path)
+    Path("model.onnx").write_bytes(small_model())
+    for page, result in (("README.md", "y"), ("docs/migration.md", "outputs")):
+        names = {"x": [[1, 1, 1]]}
+        exec(re.search(r"(?ms)^```py\n(.*?)^```", (ROOT / page).read_text())[1], names)
+        assert names[result][0].tolist() == [[1, 2, 3]]
+
+
 def test_commands():
     lines = [
         line for page in PAGES for line in re.findall(r"(?m)^\$ primdnn (.*)", page.read_text())
@@ -59,7 +70,9 @@ def test_every_public_name_has_a_docstring():
 
 def test_the_reference_has_every_public_name():
     words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text()))
-    names = {name for module in (dnn, dnn.functional, dnn.quantized) for name in module.__all__}
+    names = {
+        name for module in (dnn, dnn.functional, dnn.quantized, dnn.onnx) for name in module.__all__
+    }
     assert names - words == set()
 
 

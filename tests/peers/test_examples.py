@@ -78,6 +78,12 @@ def test_minilm_ranks():
     assert [line[8:] for line in lines[2:4]] == ["my dog", "interest rates rose"]
 
 
+def test_the_onnx_example_pairs_the_questions_about_passwords():
+    result = run("duplicates_onnx.py", "--explain")
+    assert result.stdout.splitlines()[0].count("password") == 2, result.stderr
+    assert "Fell back: nothing" in result.stdout
+
+
 def test_training_reaches_97_percent():
     *_, (_, accuracy) = train_digits.train(epochs=12, seed=0)
     assert accuracy >= 0.97
