@@ -24,7 +24,8 @@ def describe(
     """`attrs` are the node's, with sizes evaluated. Post-op `accumulated` adds `dst` itself."""
     assert node.descriptor is not None
     parsers = node.descriptor.parsers
-    fields: dict[str, Any] = {n: d for n, d in tensors.items() if n in parsers or n == "dst"}
+    named = [name for name in tensors if name in parsers and name not in node.axes]
+    fields: dict[str, Any] = {name: tensors[name] for name in (*named, "dst") if name in tensors}
     if "srcs" in parsers:
         fields["srcs"] = [d for name, d in tensors.items() if name.rstrip("0123456789") == "src"]
     desc = node.descriptor(**{**fields, **attrs})
