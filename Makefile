@@ -9,12 +9,14 @@ export PRIMDNN_ONEDNN
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
+# Tests run in one process for each core, up to four. PARALLEL= runs them in one.
+PARALLEL ?= --numprocesses=auto --maxprocesses=4
 C_SOURCES = $(shell find cdefs tests -name '*.[ch]')
 
 .PHONY: test test-long test-address test-thread test-planted fuzz demo test-isas test-peers compare bench lint format build clean
 
 test: build $(VENV)/.test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
 # CASES is for each of 54 properties.
 CASES ?= 2000

@@ -29,7 +29,7 @@ def _simde():
         flags += f" {build.AVX2}"
     isas = [i._replace(flags=flags, features="") for i in build.ISAS if i.name.startswith("avx512")]
     # Some tests name this one.
-    isas.insert(0, build.Isa("generic", flags="-DUNROLL= -O0"))
+    isas.insert(0, build.Isa("generic", flags="-DUNROLL= -O1"))
     return [_link(FOLDER / "simde", isas, "clang")]
 
 
