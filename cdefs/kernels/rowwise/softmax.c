@@ -11,23 +11,33 @@ INLINE float row_largest(const f32 *x, int64_t length)
     return vf32_largest(vf32_max(vf32_max(most[0], most[1]), vf32_max(most[2], most[3])));
 }
 
-/* Returns the sum of e^(x - largest), and stores its terms if `keep`. This pass is limited by
- * arithmetic, so it also prefetches the row at `ahead`. */
-INLINE float row_exp(int keep, const f32 *x, f32 *y, int64_t length, float largest,
-                     const f32 *ahead)
+/* Adds a term that is 1 to `ones`, and returns any other. A sum that held the ones would round
+ * the small terms away, and its logarithm would then be 0. */
+INLINE vf32 without_ones(vf32 term, vf32 *ones)
 {
-    double total = 0;
+    vf32 whole = vf32_select(term == 1, term, (vf32){0});
+    *ones += whole;
+    return term - whole;
+}
+
+/* Returns the sum of e^(x - largest), and stores its terms. For `log`, it only returns that sum
+ * less 1. This pass is limited by arithmetic, so it also prefetches the row at `ahead`. */
+INLINE float row_exp(int log, const f32 *x, f32 *y, int64_t length, float largest, const f32 *ahead)
+{
+    double total = -log;
     for (int64_t first = 0; first < length; first += SUM_BLOCK) {
         int64_t end = min64(first + SUM_BLOCK, length);
-        vf32 sums[CHAINS] = {0};
+        vf32 sums[CHAINS] = {0}, ones[CHAINS] = {0};
         FOR_CHAINS(first, end, {
             if (chain * VLEN % 16 == 0)
                 __builtin_prefetch(ahead + i, 0, 2);
             vf32 e = vf32_exp_quick(vf32_load_padded(x + i, n, vf32_splat(-INFINITY)) - largest);
-            sums[chain] += e;
-            if (keep)
+            sums[chain] += log ? without_ones(e, &ones[chain]) : e;
+            if (!log)
                 vf32_store_upto(y + i, e, n);
         });
+        if (log)
+            total += chain_sum(ones);
         total += chain_sum(sums);
     }
     return (float)total;
@@ -43,8 +53,8 @@ INLINE void forward_rows(int log, const f32 *x, f32 *y, int64_t rows, int64_t le
         float next_largest = r + 1 < rows ? row_largest(row + length, length) : 0, factor = 0;
         if (r < rows) {
             const f32 *ahead = row + (r + 1 < rows ? 2 : 1) * length;
-            float sum = row_exp(!log, row, out, length, largest, ahead);
-            factor = sum == 0 ? 0 : log ? logf(sum) : 1 / sum;
+            float sum = row_exp(log, row, out, length, largest, ahead);
+            factor = sum == -log ? 0 : log ? log1pf(sum) : 1 / sum;
         }
         if (r > 0) {
             const f32 *from = (log ? row : out) - length;
@@ -90,17 +100,18 @@ INLINE void add_compensated(vf32 *sum, vf32 *excess, vf32 term)
 static void forward_slab(int log, const f32 *x, f32 *y, int64_t length, int64_t stride,
                          int64_t cols)
 {
-    vf32 largest[COLUMN_VECTORS], sum[COLUMN_VECTORS], excess[COLUMN_VECTORS];
+    vf32 largest[COLUMN_VECTORS], sum[COLUMN_VECTORS], excess[COLUMN_VECTORS], ones[COLUMN_VECTORS];
     for (int64_t v = 0; v * VLEN < cols; v++)
-        largest[v] = vf32_splat(-FLT_MAX), sum[v] = excess[v] = (vf32){0};
+        largest[v] = vf32_splat(-FLT_MAX), sum[v] = excess[v] = ones[v] = (vf32){0};
     FOR_SLAB(largest[v] = vf32_max(largest[v], vf32_load_upto(x + e, n)));
     FOR_SLAB({
         vf32 shifted = vf32_load_upto(x + e, n) - largest[v], term = vf32_exp_quick(shifted);
-        add_compensated(&sum[v], &excess[v], term);
+        add_compensated(&sum[v], &excess[v], log ? without_ones(term, &ones[v]) : term);
         vf32_store_upto(y + e, log ? shifted : term, n);
     });
     for (int64_t v = 0; v * VLEN < cols; v++)
-        sum[v] = vf32_select(sum[v] == 0, (vf32){0}, log ? vf32_log(sum[v]) : 1 / sum[v]);
+        sum[v] = vf32_select(sum[v] + ones[v] == 0, (vf32){0},
+                             log ? vf32_log1p(ones[v] - 1 + sum[v]) : 1 / sum[v]);
     FOR_SLAB({
         vf32 kept = vf32_load_upto(y + e, n);
         vf32_store_upto(y + e, log ? kept - sum[v] : kept * sum[v], n);
