@@ -1,8 +1,12 @@
 """Functions of each element. Integers wrap and truncate, as in NumPy, ONNX and PyTorch."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
 from primdnn.engine.describe.attr import COMPARISONS
 from primdnn.engine.errors import UnimplementedError
-from primdnn.engine.tensor.data_type import BOOL, DataType
+from primdnn.engine.tensor.data_type import BOOL, F32, DataType
 from primdnn.graph.ir import Value
 from primdnn.graph.ops.base import Operand, as_value, emit
 from primdnn.graph.sizes import broadcast_shapes
@@ -70,6 +74,21 @@ def div(x: Operand, y: Operand) -> Value:
 def cast(x: Value, dtype: DataType) -> Value:
     """NumPy's `astype`."""
     return x if x.dtype is dtype else emit(CastDesc, {"src": x}, dtype, x.dims)
+
+
+def in_f32(function: Callable[..., Value]) -> Callable[..., Value]:
+    """Makes a function of several steps round to its first argument's float type only once."""
+
+    @wraps(function)
+    def widened(x: Value, *rest: Any, **options: Any) -> Value:
+        require_float(x)
+        is_float = (isinstance(each, Value) and not each.dtype.is_integer for each in rest)
+        others = [
+            cast(each, F32) if wide else each for each, wide in zip(rest, is_float, strict=True)
+        ]
+        return cast(function(cast(x, F32), *others, **options), x.dtype)
+
+    return widened
 
 
 def select(condition: Value, x: Operand, y: Operand) -> Value:

@@ -69,15 +69,22 @@ def pad(
     x: Value, padding: Sequence[tuple[Size, Size]], mode: str = "constant", value: Any = 0
 ) -> Value:
     """NumPy's `pad`, with a pair for each axis. A negative side cuts elements off."""
-    grown = []
-    for axis, (before, after) in enumerate(padding):
-        start, end = sizes.maximum(-before, 0), sizes.maximum(-after, 0)
-        x = narrow(x, axis, start, x.dims[axis] - start - end)
-        grown.append((sizes.maximum(before, 0), sizes.maximum(after, 0)))
-    if all(sides == (0, 0) for sides in grown):
-        return x
-    dims = [size + before + after for size, (before, after) in zip(x.dims, grown, strict=True)]
-    return emit(PadDesc, {"src": x}, x.dtype, dims, padding=tuple(grown), mode=mode, value=value)
+    grown = tuple([(sizes.maximum(a, 0), sizes.maximum(b, 0)) for a, b in padding])
+
+    def cropped(y: Value) -> Value:
+        for axis, (before, after) in enumerate(padding):
+            start, end = sizes.maximum(-before, 0), sizes.maximum(-after, 0)
+            y = narrow(y, axis, start, y.dims[axis] - start - end)
+        return y
+
+    def padded(y: Value) -> Value:
+        if all(sides == (0, 0) for sides in grown):
+            return y
+        dims = [size + before + after for size, (before, after) in zip(y.dims, grown, strict=True)]
+        return emit(PadDesc, {"src": y}, y.dtype, dims, padding=grown, mode=mode, value=value)
+
+    # A cut may reach into the constants of the other side. Other modes repeat only what is kept.
+    return cropped(padded(x)) if mode == "constant" else padded(cropped(x))
 
 
 def rotary(

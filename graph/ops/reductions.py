@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from primdnn.engine import parse
-from primdnn.engine.tensor.data_type import S64
+from primdnn.engine.tensor.data_type import BOOL, S64, U8
 from primdnn.graph import sizes
 from primdnn.graph.ir import Node, Value
 from primdnn.graph.ops.base import emit
@@ -21,6 +21,8 @@ def _resized(x: Value, axes: Sequence[int], size: Size) -> Shape:
 def reduction(x: Value, algorithm: str, axes: Sequence[int], p: float = 2.0) -> Value:
     """As `ReductionDesc`. The axes stay, with size 1."""
     axes = tuple(sorted(parse.distinct_axes("axes", tuple(axes), x.rank)))
+    if x.dtype is BOOL and algorithm == "max":  # of no elements, it must be false
+        return cast(reduction(cast(x, U8), algorithm, axes), BOOL)
     wrap = x.dtype.is_integer and algorithm in ("sum", "mul")
     attrs = {"algorithm": algorithm, "axes": axes, "p": p, "wrap": wrap}
     return emit(ReductionDesc, {"src": x}, x.dtype, _resized(x, axes, 1), **attrs)

@@ -1,4 +1,4 @@
-"""`If`, `Loop` and `Scan`, where Python decides how often a subgraph runs."""
+"""`If`, `Loop` and `Scan`, where Python decides how often a subgraph runs, and optional values."""
 
 from collections.abc import Callable, Sequence
 from itertools import count
@@ -18,6 +18,8 @@ def run(node: SourceNode, inputs: list[Any], run_subgraph: RunSubgraph, opset: i
     try:
         if node.op_type == "If":
             outputs = run_subgraph("then_branch" if inputs[0].item() else "else_branch", [])
+        elif node.op_type.startswith("Optional"):
+            outputs = [_optional(node.op_type, *inputs)]
         elif node.op_type == "Loop":
             outputs = _loop(inputs, run_subgraph, **node.attrs)
         elif opset >= 9:
@@ -32,6 +34,13 @@ def run(node: SourceNode, inputs: list[Any], run_subgraph: RunSubgraph, opset: i
     if len(outputs) < len(node.outputs):
         raise InvalidArgumentsError(f"{node.label}: its subgraph has too few outputs")
     return outputs
+
+
+def _optional(op_type: str, value: Any = None) -> Any:
+    """An optional value is its element, or None."""
+    if op_type == "OptionalGetElement" and value is None:
+        raise InvalidArgumentsError("its input has no element")
+    return np.array(value is not None) if op_type == "OptionalHasElement" else value
 
 
 def _stacked(steps: list[list[Any]], declared: Sequence[Declared]) -> list[Any]:

@@ -16,6 +16,7 @@ from primdnn.engine.errors import (
     UnimplementedError,
     printable,
 )
+from primdnn.graph.frontends.onnx.reference_faults import fault_of_reference
 from primdnn.graph.frontends.onnx.source import SourceNode
 from primdnn.graph.report import ModelStepTime, Report
 
@@ -62,6 +63,8 @@ class Fallback:
         """The node's outputs, from the values that it reads."""
         start, key = perf_counter(), (id(node), *[_signature(value) for value in feeds.values()])
         try:
+            if fault := fault_of_reference(node, self._opsets.get("", 1), feeds):
+                raise NotImplementedError(f"it {fault}")
             if key not in self._evaluators:
                 self._evaluators[key] = self._evaluator(node, feeds)
             with np.errstate(all="ignore"):

@@ -17,7 +17,7 @@ from primdnn.graph.ir import Graph, Value
 from primdnn.graph.progress import tracked
 from primdnn.graph.sizes import UnboundError
 
-CONTROL_FLOW = ("If", "Loop", "Scan")
+CONTROL_FLOW = ("If", "Loop", "Scan", "Optional", "OptionalHasElement", "OptionalGetElement")
 
 
 class Stop(NamedTuple):
@@ -28,7 +28,7 @@ class Stop(NamedTuple):
 
 
 def is_control_flow(node: SourceNode) -> bool:
-    """Whether the node runs a subgraph."""
+    """Whether the node runs a subgraph, or deals with a value that may be absent."""
     return not node.domain and node.op_type in CONTROL_FLOW
 
 

@@ -232,7 +232,8 @@ class Stages:
 
     def _output(self, name: str, results: Values, values: Values) -> Any:
         if name not in results:
-            return deepcopy(self._lookup(name, values))
+            found = self._lookup(name, values)
+            return found.copy("C") if isinstance(found, np.ndarray) else deepcopy(found)
         # An output that is listed twice is copied the second time.
         values[name] = results.pop(name)
         return values[name]

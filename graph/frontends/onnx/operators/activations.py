@@ -12,6 +12,8 @@ from primdnn.graph.ir import Value
 _PLAIN = {
     **{name: name.lower() for name in ("Abs", "Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Mish")},
     **{name: name.lower() for name in ("Neg", "Not", "Reciprocal", "Relu", "Round", "Sign", "Sin")},
+    "Expm1": "expm1",
+    "Log1p": "log1p",
     "Sqrt": "sqrt",
     "Tanh": "tanh",
     "Sigmoid": "logistic",
@@ -47,6 +49,7 @@ def elu(x: Value, *, alpha: float = 1.0) -> Value:
 
 
 @operator("Selu")
+@ops.in_f32
 def selu(
     x: Value, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323
 ) -> Value:
@@ -54,6 +57,7 @@ def selu(
 
 
 @operator("Celu")
+@ops.in_f32
 def celu(x: Value, *, alpha: float = 1.0) -> Value:
     require(alpha > 0, "its alpha is not positive")
     return ops.mul(ops.eltwise(ops.div(x, alpha), "elu"), alpha)
@@ -75,26 +79,35 @@ def swish(x: Value, *, alpha: float = 1.0) -> Value:
     return ops.eltwise(x, "swish", alpha)
 
 
+@operator("SwiGLU")
+@ops.in_f32
+def swiglu(gate: Value, x: Value, *, alpha: float = 1.0) -> Value:
+    return ops.mul(swish(gate, alpha=alpha), x)
+
+
+@operator("GeGLU")
+@ops.in_f32
+def geglu(gate: Value, x: Value, *, approximate: str = "none") -> Value:
+    return ops.mul(gelu(gate, approximate=approximate), x)
+
+
 @operator("Softsign")
+@ops.in_f32
 def softsign(x: Value) -> Value:
     return ops.div(x, ops.add(ops.eltwise(x, "abs"), 1))
 
 
 @operator("ThresholdedRelu")
+@ops.in_f32
 def thresholded_relu(x: Value, *, alpha: float = 1.0) -> Value:
     return ops.select(ops.binary(x, alpha, "gt"), x, 0)
 
 
 @operator("Shrink")
+@ops.in_f32
 def shrink(x: Value, *, bias: float = 0.0, lambd: float = 0.5) -> Value:
-    ops.require_float(x)
     above = ops.select(ops.binary(x, lambd, "gt"), ops.sub(x, bias), 0)
     return ops.select(ops.binary(x, -lambd, "lt"), ops.add(x, bias), above)
-
-
-@operator("Tan")
-def tan(x: Value) -> Value:
-    return ops.div(ops.eltwise(x, "sin"), ops.eltwise(x, "cos"))
 
 
 @operator("Dropout")

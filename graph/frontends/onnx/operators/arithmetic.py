@@ -48,6 +48,7 @@ def divide(x: Value, y: Value) -> Value:
 
 
 @operator("Mean")
+@ops.in_f32
 def mean(first: Value, *rest: Value) -> Value:
     return ops.div(reduce(ops.add, rest, first), len(rest) + 1)
 

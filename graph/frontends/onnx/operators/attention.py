@@ -3,7 +3,7 @@
 from math import inf
 
 from primdnn.engine.errors import InvalidArgumentsError
-from primdnn.engine.tensor.data_type import BOOL
+from primdnn.engine.tensor.data_type import BOOL, F32
 from primdnn.graph import ops, sizes
 from primdnn.graph.frontends.onnx.registry import operator, require
 from primdnn.graph.ir import Value
@@ -34,6 +34,35 @@ def with_mask(mask: Value | None, allowed: Value) -> Value:
     )
 
 
+def keys_ahead(query: Value, key: Value, first: Value) -> Value:
+    """How far each key is ahead of each query. `first` is each entry's first query's position."""
+    queries = ops.along_axis(ops.arange(query.graph, query.dims[2]), 2, 4)
+    positions = ops.add(queries, ops.along_axis(first, 0, 4))
+    return ops.sub(ops.arange(key.graph, key.dims[2]), positions)
+
+
+def _in_steps(
+    query: Value, key: Value, value: Value, mask: Value | None, scale: float | None, softcap: float
+) -> list[Value]:
+    """The result, and then the scores as they are scaled, capped, masked and normalized."""
+    batch, heads, _, size = query.dims
+
+    def for_each_head(x: Value) -> Value:
+        shared = (batch, x.dims[1], sizes.exact_div(heads, x.dims[1]), *x.dims[2:])
+        repeated = ops.broadcast_to(ops.unsqueeze(ops.cast(x, F32), [2]), shared)
+        return ops.reshape(repeated, (batch, heads, *x.dims[2:]))
+
+    scale = query.graph.concrete(size) ** -0.5 if scale is None else scale
+    scaled = ops.mul(ops.matmul(ops.cast(query, F32), ops.swap_last(for_each_head(key))), scale)
+    capped = ops.mul(ops.eltwise(ops.div(scaled, softcap), "tanh"), softcap) if softcap else scaled
+    masked = capped
+    if mask is not None:
+        masked = ops.select(mask, capped, -inf) if mask.dtype is BOOL else ops.add(capped, mask)
+    weights = ops.softmax(masked)
+    results = (ops.matmul(weights, for_each_head(value)), scaled, capped, masked, weights)
+    return [ops.cast(each, query.dtype) for each in results]
+
+
 @operator("Attention", since=23)
 def attention(
     query: Value,
@@ -44,39 +73,53 @@ def attention(
     past_value: Value | None = None,
     lengths: Value | None = None,
     *,
+    outputs: int,
     is_causal: int = 0,
     kv_num_heads: int = 0,
+    left_window_size: int = -1,
     q_num_heads: int = 0,
     qk_matmul_output_mode: int = 0,
+    right_window_size: int = -1,
     scale: float | None = None,
     softcap: float = 0.0,
     softmax_precision: int = 1,
 ) -> list[Value]:
-    """The fourth output, which `qk_matmul_output_mode` is for, is left to the reference."""
-    require(not softcap, "it caps its scores")
-    is_joined = query.rank == 3
+    """The primitive neither caps its scores nor gives them out, so those take several steps."""
+    ops.require_float(query, key, value)
+    is_joined, is_whole = query.rank == 3, outputs < 4 and not softcap
     if is_joined:
         query = split_heads(query, q_num_heads)
         key, value = split_heads(key, kv_num_heads), split_heads(value, kv_num_heads)
-    causal: bool | str = bool(is_causal) and (True if lengths is None else "bottom_right")
-    if past_key is not None and past_value is not None:
+    first = ops.sub(lengths, query.dims[2]) if lengths else ops.from_sizes(key.graph, [0])
+    if past_key and past_value:
         key, value = ops.concat([past_key, key], 2), ops.concat([past_value, value], 2)
+        first = ops.from_sizes(key.graph, [past_key.dims[2]])
     if mask is not None:
         require(mask.dtype is BOOL or not mask.dtype.is_integer, "its mask holds integers")
-        missing = key.dims[2] - mask.dims[-1]
-        mask = ops.pad(
-            mask,
-            [(0, 0)] * (mask.rank - 1) + [(0, missing)],
-            value=0 if mask.dtype is BOOL else -inf,
-        )
-    if causal and past_key is not None:
-        newest = ops.unsqueeze(ops.arange(key.graph, query.dims[2], past_key.dims[2]), [1])
-        mask, causal = (
-            with_mask(mask, ops.binary(ops.arange(key.graph, key.dims[2]), newest, "le")),
-            False,
-        )
-    y = ops.attention(query, key, value, mask, lengths, scale=scale, causal=causal)
-    return [join_heads(y) if is_joined else y, key, value]
+        missing = [(0, 0)] * (mask.rank - 1) + [(0, key.dims[2] - mask.dims[-1])]
+        mask = ops.pad(mask, missing, value=0 if mask.dtype is BOOL else -inf)
+
+    causal: bool | str = False
+    if is_causal and is_whole and not past_key:
+        causal = "bottom_right" if lengths else True
+    elif is_causal:
+        right_window_size = 0
+    if right_window_size >= 0:
+        mask = with_mask(mask, ops.binary(keys_ahead(query, key, first), right_window_size, "le"))
+    if left_window_size >= 0:
+        mask = with_mask(mask, ops.binary(keys_ahead(query, key, first), -left_window_size, "ge"))
+
+    if is_whole:
+        y, scores = ops.attention(query, key, value, mask, lengths, scale=scale, causal=causal), []
+    else:
+        if lengths:
+            mask = with_mask(
+                mask,
+                ops.binary(ops.arange(key.graph, key.dims[2]), ops.along_axis(lengths, 0, 4), "lt"),
+            )
+        y, *stages = _in_steps(query, key, value, mask, scale, softcap)
+        scores = [stages[qk_matmul_output_mode]]
+    return [join_heads(y) if is_joined else y, key, value, *scores]
 
 
 @operator("RotaryEmbedding", since=23)

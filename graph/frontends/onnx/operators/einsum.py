@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from primdnn.engine.errors import invalid
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import element_count
 
@@ -29,6 +29,20 @@ def _summed(operand: Labelled, needed: Sequence[str | int]) -> Labelled:
 def _arranged(operand: Labelled, *groups: Sequence[str | int]) -> Value:
     value, labels = operand
     return ops.transpose(value, [labels.index(label) for group in groups for label in group])
+
+
+def _diagonal(operand: Labelled) -> Labelled:
+    """The elements whose indices agree on all the axes that share a label."""
+    value, labels = operand
+    for label in [label for label, count in Counter(labels).items() for _ in range(count - 1)]:
+        pair = [axis for axis, each in enumerate(labels) if each == label][:2]
+        others = [axis for axis in range(value.rank) if axis not in pair]
+        square = ops.transpose(value, others + pair)
+        size = square.dims[-1]
+        flat = ops.reshape(square, (*square.dims[:-2], size * size))
+        value = ops.narrow(flat, -1, 0, size, size + 1)
+        labels = [*(labels[axis] for axis in others), label]
+    return value, labels
 
 
 def _contracted(first: Labelled, second: Labelled, needed: Sequence[str | int]) -> Labelled:
@@ -58,13 +72,13 @@ def einsum(*tensors: Value, equation: str) -> Value:
     ops.require_float(*tensors)
     left, arrow, right = equation.replace(" ", "").partition("->")
     operands: list[Labelled] = []
+    counts: Counter[str | int] = Counter()
     for term, value in zip(left.split(","), tensors, strict=True):
         labels = _labels(term, value.rank - len(term.replace("...", "")))
         if len(labels) != value.rank:
             raise invalid("equation", equation, f"{term!r} does not suit dims {value.dims}")
-        require(len(set(labels)) == len(labels), "it takes a diagonal")
-        operands.append((value, labels))
-    counts = Counter(label for _, labels in operands for label in labels)
+        counts.update(labels)
+        operands.append(_diagonal((value, labels)))
     letters = {label: count for label, count in counts.items() if isinstance(label, str)}
     if not arrow:
         right = "..." + "".join(sorted(label for label, count in letters.items() if count == 1))

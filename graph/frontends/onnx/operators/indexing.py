@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 
+from primdnn.engine import parse
 from primdnn.engine.tensor.data_type import S64
 from primdnn.graph import ops
 from primdnn.graph.frontends.onnx.registry import operator, require
@@ -81,6 +82,32 @@ def scatter_elements(
         indices if each == axis else _positions(indices, each, x.rank) for each in range(x.rank)
     ]
     return _scattered(x, coordinates, updates, reduction)
+
+
+@operator("TensorScatter", since=24)
+def tensor_scatter(
+    cache: Value,
+    update: Value,
+    starts: Value | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Value:
+    axis = ops.axis_of(cache, axis)
+    indices = _positions(update, axis, cache.rank)
+    if starts:
+        indices = ops.add(indices, ops.along_axis(starts, 0, cache.rank))
+    if parse.one_of(("linear", "circular"))("mode", mode) == "circular":
+        indices = ops.binary(indices, cache.dims[axis], "mod")
+    return ops.scatter_elements(cache, ops.broadcast_to(indices, update.dims), update, axis)
+
+
+@operator("ReverseSequence", since=10)
+def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
+    times, lengths = _positions(x, time_axis, x.rank), ops.along_axis(lengths, batch_axis, x.rank)
+    mirrored = ops.sub(ops.sub(lengths, 1), times)
+    indices = ops.select(ops.binary(times, lengths, "lt"), mirrored, times)
+    return ops.gather_elements(x, ops.broadcast_to(indices, x.dims), time_axis)
 
 
 @operator("NonZero")

@@ -109,11 +109,9 @@ def gemm(
     transB: int = 0,
     broadcast: int = 1,
 ) -> Value:
-    if a.rank != 2 or b.rank != 2:
-        raise InvalidArgumentsError(
-            f"A and B have dims {a.dims} and {b.dims}, but must be matrices"
-        )
-    y = matmul(ops.transpose(a) if transA else a, ops.transpose(b) if transB else b)
+    if b.rank != 2:
+        raise InvalidArgumentsError(f"B has dims {b.dims}, but it must be a matrix")
+    y = matmul(ops.swap_last(a) if transA and a.rank > 1 else a, ops.transpose(b) if transB else b)
     y = y if alpha == 1 else ops.mul(y, alpha)
     return y if c is None or beta == 0 else ops.add(y, c if beta == 1 else ops.mul(c, beta))
 
@@ -146,11 +144,14 @@ def average_pool(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
+    is_disputed = ceil_mode and count_include_pad and not pads and max(dilations, default=1) > 1
+    require(not is_disputed, "ONNX's tests and ONNX Runtime disagree about its divisor")
     algorithm = "avg_include_padding" if count_include_pad else "avg_exclude_padding"
     return _pool(x, algorithm, kernel_shape, auto_pad, ceil_mode, dilations, pads, strides)
 
 
 @operator("LpPool", since=2)
+@ops.in_f32
 def lp_pool(
     x: Value,
     *,

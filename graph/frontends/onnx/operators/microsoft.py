@@ -6,7 +6,7 @@ from typing import Any
 
 from primdnn.engine.tensor.data_type import F32, U8
 from primdnn.graph import ops
-from primdnn.graph.frontends.onnx.operators import activations, layers, quantized, recurrent
+from primdnn.graph.frontends.onnx.operators import activations, layers, norms, quantized, recurrent
 from primdnn.graph.frontends.onnx.operators.quantized import codes, real
 from primdnn.graph.frontends.onnx.registry import operator, require
 from primdnn.graph.ir import Value
@@ -215,6 +215,18 @@ microsoft("QLinearAveragePool")(_of_one(layers.average_pool))
 microsoft("QLinearGlobalAveragePool")(_of_one(layers.global_average_pool))
 microsoft("QLinearLeakyRelu")(_of_one(activations.leaky_relu))
 microsoft("QLinearSigmoid")(_of_one(lambda x: ops.eltwise(x, "logistic")))
+
+
+@microsoft("QLinearSoftmax")
+def qlinear_softmax(x: Value, *rest: Value | None, axis: int = -1, **named: int) -> Value:
+    """It has an attribute `opset`, which says whose Softmax it stands for."""
+    softmax = norms.softmax if named["opset"] >= 13 else norms.of_flattened(norms.softmax)
+    return _of_one(softmax)(x, *rest, axis=axis)
+
+
+@microsoft("QLinearWhere")
+def qlinear_where(condition: Value, *rest: Any) -> Value:
+    return codes(ops.select(condition, real(*rest[:3]), real(*rest[3:6])), rest[6], rest[7], U8)
 
 
 @microsoft("QLinearConcat")

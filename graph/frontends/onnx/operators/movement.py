@@ -174,6 +174,17 @@ def _padded(x: Value, pads: Sequence[Size], axes: Sequence[int], mode: str, valu
     return ops.pad(x, padding, mode, value)
 
 
+@operator("CenterCropPad", since=18)
+def center_crop_pad(x: Value, shape: Value, *, axes: Sequence[int] = ()) -> Value:
+    """An odd element is added or removed at the end."""
+    padding: list[tuple[Size, Size]] = [(0, 0)] * x.rank
+    for axis, size in zip(axes or range(x.rank), ops.sizes_in(shape), strict=True):
+        growth = size - x.dims[ops.axis_of(x, axis)]
+        before = sizes.maximum(growth, 0) // 2 - sizes.maximum(-growth, 0) // 2
+        padding[axis] = (before, growth - before)
+    return ops.pad(x, padding)
+
+
 @operator("Trilu")
 def trilu(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
     rows, cols = (ops.arange(x.graph, size) for size in x.dims[-2:])

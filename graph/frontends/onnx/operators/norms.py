@@ -1,6 +1,6 @@
 """Softmax and the norms. Statistics are taken in f32, whatever `stash_type` says."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from primdnn.engine.tensor.data_type import F32
 from primdnn.graph import ops, sizes
@@ -26,7 +26,7 @@ def hardmax(x: Value, *, axis: int = -1) -> Value:
     return ops.cast(ops.binary(winners, positions, "eq"), x.dtype)
 
 
-def _of_flattened(function: Callable[[Value], Value]) -> Callable[..., Value]:
+def of_flattened(function: Callable[[Value], Value]) -> Callable[..., Value]:
     """Before opset 13, one row covered `axis` and all the axes after it."""
 
     def apply(x: Value, *, axis: int = 1) -> Value:
@@ -40,9 +40,9 @@ def _rows(x: Value, axis: int) -> Value:
     return ops.reshape(x, (*x.dims[:axis], element_count(x.dims[axis:])))
 
 
-operator("Softmax")(_of_flattened(softmax))
-operator("LogSoftmax")(_of_flattened(log_softmax))
-operator("Hardmax")(_of_flattened(hardmax))
+operator("Softmax")(of_flattened(softmax))
+operator("LogSoftmax")(of_flattened(log_softmax))
+operator("Hardmax")(of_flattened(hardmax))
 
 
 def _normalized(
@@ -138,16 +138,21 @@ def group_normalization(
 
 
 @operator("LpNormalization")
+@ops.in_f32
 def lp_normalization(x: Value, *, axis: int = -1, p: int = 2) -> Value:
     norm = ops.reduction(x, "norm_lp_sum", [axis], float(p))
     return ops.div(x, ops.select(ops.binary(norm, 0, "eq"), 1, norm))
 
 
 @operator("MeanVarianceNormalization", since=9)
-def mean_variance_normalization(x: Value, *, axes: tuple[int, ...] = (0, 2, 3)) -> Value:
+@ops.in_f32
+def mean_variance_normalization(
+    x: Value, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
+) -> Value:
+    axes = axes or range(x.rank)
     centred = ops.sub(x, ops.reduction(x, "mean", axes))
     deviation = ops.eltwise(ops.reduction(ops.eltwise(centred, "square"), "mean", axes), "sqrt")
-    return ops.div(centred, ops.add(deviation, 1e-9))
+    return ops.div(centred, ops.add(deviation, epsilon))
 
 
 @operator("LRN")

@@ -23,6 +23,19 @@ def _per_element(x: Value, values: Value, axis: int, block_size: int) -> Value:
     return ops.gather(values, blocks, axis)
 
 
+def _rounded_first(x: Value, quantizer: Quantizer, dtype: DataType) -> Value:
+    """ONNX rounds before it adds the zero point, and the primitives after. That moves ties."""
+    if quantizer.scale is None or quantizer.zero_point is None:
+        return ops.quantize(x, quantizer, dtype)
+    scale, zero_point = (
+        ops.along_axis(each, quantizer.axes[0], x.rank) if quantizer.axes else ops.reshape(each, ())
+        for each in (quantizer.scale, quantizer.zero_point)
+    )
+    steps = ops.eltwise(ops.div(ops.cast(x, F32), scale), "round")
+    shifted = ops.add(steps, ops.cast(zero_point, F32))
+    return ops.quantize(shifted, Quantizer.of(ops.as_value(1, shifted), None, 0), dtype)
+
+
 @operator("QuantizeLinear")
 def quantize_linear(
     x: Value,
@@ -40,7 +53,12 @@ def quantize_linear(
     require(dtype in INT8_TYPES, f"its codes are {dtype}")
     require(not block_size, "its scales are by block")
     require(precision == 1 if precision else scale.dtype is F32, "it divides in 16 bits")
-    return ops.quantize(x, _quantizer(x, scale, zero_point, axis), dtype)
+    quantizer = _quantizer(x, scale, zero_point, axis)
+    zeros = np.zeros(1, int) if zero_point is None else zero_point.array
+    # An even zero point moves no tie, and a result that a kernel has rounded has no exact ties.
+    if zeros is not None and (x.base.node.descriptor or not (zeros % 2).any()):
+        return ops.quantize(x, quantizer, dtype)
+    return _rounded_first(x, quantizer, dtype)
 
 
 @operator("DequantizeLinear", any_constant=True)
@@ -87,7 +105,7 @@ def dynamic_quantize_linear(x: Value) -> list[Value]:
     scale = ops.div(ops.sub(high, low), 255)
     scale = ops.select(ops.binary(scale, 0, "eq"), 1, scale)
     zero_point = ops.quantize(ops.eltwise(low, "neg"), Quantizer.of(scale, None, 0), U8)
-    return [ops.quantize(x, Quantizer.of(scale, zero_point, 0), U8), scale, zero_point]
+    return [_rounded_first(x, Quantizer.of(scale, zero_point, 0), U8), scale, zero_point]
 
 
 def _require_vectors(*values: Value | None) -> None:

@@ -28,8 +28,8 @@ def _l2(x: Value, axes: Axes) -> Value:
     return ops.reduction(x, "norm_lp_sum", axes)
 
 
+@ops.in_f32
 def _log_sum_exp(x: Value, axes: Axes) -> Value:
-    ops.require_float(x)
     largest = ops.reduction(x, "max", axes)
     centre = ops.select(ops.binary(ops.eltwise(largest, "abs"), inf, "lt"), largest, 0)
     return ops.add(ops.eltwise(_sum(ops.eltwise(ops.sub(x, centre), "exp"), axes), "log"), centre)
@@ -44,7 +44,7 @@ _REDUCTIONS: dict[str, Callable[[Value, Axes], Value]] = {
     "ReduceL1": lambda x, axes: _sum(ops.eltwise(x, "abs"), axes),
     "ReduceL2": _l2,
     "ReduceSumSquare": lambda x, axes: _sum(ops.mul(x, x), axes),
-    "ReduceLogSum": lambda x, axes: ops.eltwise(_sum(x, axes), "log"),
+    "ReduceLogSum": ops.in_f32(lambda x, axes: ops.eltwise(_sum(x, axes), "log")),
     "ReduceLogSumExp": _log_sum_exp,
 }
 

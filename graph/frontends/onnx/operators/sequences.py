@@ -42,6 +42,13 @@ def sequence_insert(
     return TensorSequence([*sequence[:index], tensor, *sequence[index:]])
 
 
+@operator("SequenceErase")
+def sequence_erase(sequence: TensorSequence, position: Value | None = None) -> TensorSequence:
+    kept = TensorSequence(sequence)
+    del kept[-1 if position is None else _position(sequence, position, len(sequence) - 1)]
+    return kept
+
+
 @operator("SplitToSequence")
 def split_to_sequence(
     x: Value, split: Value | None = None, *, axis: int = 0, keepdims: int = 1

@@ -1,0 +1,32 @@
+"""The nodes to which `onnx.reference` would give a wrong answer with no error. They are refused."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from primdnn.graph.frontends.onnx.source import SourceNode
+
+_USUAL_ACTIVATIONS = {
+    "LSTM": ("sigmoid", "tanh", "tanh"),
+    "GRU": ("sigmoid", "tanh"),
+    "RNN": ("tanh",),
+}
+
+
+def fault_of_reference(node: SourceNode, opset: int, feeds: Mapping[str, Any]) -> str | None:
+    """What the reference gets wrong about this node with these inputs, if anything."""
+    attrs, inputs = node.attrs, [feeds.get(name) for name in node.inputs]
+    if node.domain or not inputs or inputs[0] is None:
+        return None
+    if usual := _USUAL_ACTIVATIONS.get(node.op_type):
+        named = tuple([name.lower() for name in attrs.get("activations", ())])
+        if named not in ((), usual, usual * 2) or "clip" in attrs or attrs.get("input_forget"):
+            return "ignores activations, clip and input_forget"
+        lengths, steps = [*inputs[4:], None][0], inputs[0].shape[attrs.get("layout", 0)]
+        if lengths is not None and (lengths != steps).any():
+            return "ignores sequence_lens"
+    if node.op_type in ("Softmax", "LogSoftmax", "Hardmax") and opset < 13:
+        is_last = attrs.get("axis", 1) in (-1, inputs[0].ndim - 1)
+        return None if is_last else "has only the meaning of opset 13"
+    if node.op_type == "AveragePool" and attrs.get("ceil_mode") and attrs.get("count_include_pad"):
+        return None if "pads" in attrs else "counts a window's overhang as padding"
+    return None
