@@ -7,6 +7,7 @@ from primdnn.graph.passes import (
     affine,
     attention,
     epilogues,
+    group_norms,
     norms,
     padding,
     quantization,
@@ -22,8 +23,8 @@ def sweeps(engine: Engine) -> list[tuple[Rewrite, ...]]:
     return [
         (fold_constants(engine, keeps_codes=True), *simplify.REWRITES),
         (*activations.REWRITES, *norms.REWRITES, *padding.REWRITES, *quantization.READING),
-        (*attention.REWRITES, *affine.REWRITES),
-        (fold_constants(engine, keeps_codes=False), *epilogues.REWRITES),
+        (*attention.REWRITES, *group_norms.REWRITES, *affine.REWRITES),
+        (fold_constants(engine, keeps_codes=False), *simplify.RESHAPES, *epilogues.REWRITES),
         (*quantization.WRITING, join_products()),
     ]
 

@@ -46,7 +46,7 @@ def _polynomial(match: Match, value: Value, x: Value, depth: int = 5) -> Any:
 
 
 def _equals(match: Match, value: Value | None, x: Value, *coefficients: float) -> bool:
-    found = value and _polynomial(match, value, x)
+    found: Any = value and _polynomial(match, value, x)
     if found is None or len(found.coef) != len(coefficients):
         return False
     return all(map(_is_close, found.coef, coefficients))

@@ -48,6 +48,22 @@ def activation_fused(match: Match, node: Node) -> Value | None:
     return _fused(match, x, PostOp.eltwise(attrs["algorithm"], attrs["alpha"], attrs["beta"]))
 
 
+@rewrite("eltwise")
+def activation_fused_across_views(match: Match, node: Node) -> Value | None:
+    """Reshapes and transposes may stand between it and its host."""
+    x, attrs = node.inputs["src"], node.attrs
+    views: list[Node] = []
+    while x.node.kind in ("view_reshape", "view_transpose") and len(views) < 4:
+        views.append(match.take(x))
+        x = x.node.inputs["src"]
+    if not (views and node.is_plain and _can_host(x, x)):
+        return None
+    y = _fused(match, x, PostOp.eltwise(attrs["algorithm"], attrs["alpha"], attrs["beta"]))
+    for view in reversed(views):
+        y = ops.view_like(view, y)
+    return y
+
+
 @rewrite("binary")
 def arithmetic_fused(match: Match, node: Node) -> Value | None:
     """The other operand may broadcast, but the host's result may not."""
@@ -66,4 +82,4 @@ def arithmetic_fused(match: Match, node: Node) -> Value | None:
     return _fused(match, x, PostOp.binary(algorithm, ANY_OPERAND), y)
 
 
-REWRITES = (activation_fused, arithmetic_fused)
+REWRITES = (activation_fused, activation_fused_across_views, arithmetic_fused)

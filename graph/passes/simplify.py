@@ -62,6 +62,15 @@ def rows_left_unflattened(match: Match, node: Node) -> Value | None:
     return ops.matmul(x, product.inputs["weights"], bias)
 
 
+@rewrite("view_reshape")
+def reshapes_merged(match: Match, node: Node) -> Value | None:
+    """A reshape of one that another rewrite has left."""
+    inner = node.inputs["src"].node
+    return ops.reshape(inner.inputs["src"], node.result.dims) if inner.kind == node.kind else None
+
+
+# These also find work after biases and attention have been recognised.
+RESHAPES = (rows_left_unflattened, reshapes_merged)
 REWRITES = (
     neutral_operand_removed,
     copy_removed,
