@@ -106,7 +106,7 @@ MODELS = dict(
     [
         ("unet", (UNet, images)),
         ("recurrent", (Recurrent, frames)),
-        ("encoder", (partial(nn.TransformerEncoderLayer, 16, 2, 32, batch_first=True), frames)),
+        ("encoder", (lambda: nn.Sequential(nn.TransformerEncoderLayer(16, 2, 32)), frames)),
         of_transformers("bert", tokens, **TEXT),
         of_transformers("gpt2", tokens, **TEXT),
         of_transformers("llama", tokens, **TEXT, num_key_value_heads=1),

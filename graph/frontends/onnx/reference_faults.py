@@ -11,6 +11,8 @@ _USUAL_ACTIVATIONS = {
     "RNN": ("tanh",),
 }
 
+_RIGHT_SINCE = {"BatchNormalization": 14, "Resize": 11, "RoiAlign": 16}
+
 
 def fault_of_reference(node: SourceNode, opset: int, feeds: Mapping[str, Any]) -> str | None:
     """What the reference gets wrong about this node with these inputs, if anything."""
@@ -27,6 +29,16 @@ def fault_of_reference(node: SourceNode, opset: int, feeds: Mapping[str, Any]) -
     if node.op_type in ("Softmax", "LogSoftmax", "Hardmax") and opset < 13:
         is_last = attrs.get("axis", 1) in (-1, inputs[0].ndim - 1)
         return None if is_last else "has only the meaning of opset 13"
+    if opset < _RIGHT_SINCE.get(node.op_type, 0):
+        return f"has only the meaning of opset {_RIGHT_SINCE[node.op_type]}"
+    if node.op_type == "MaxPool":
+        is_dense = max((1, *attrs.get("strides", ()), *attrs.get("dilations", ()))) == 1
+        if is_dense and len(node.outputs) > 1:
+            return "gives wrong indices"
+        if attrs.get("auto_pad") == "SAME_LOWER" or (
+            is_dense and len({*attrs.get("pads", ())}) > 1
+        ):
+            return "misplaces the padding"
     if node.op_type == "AveragePool" and attrs.get("ceil_mode") and attrs.get("count_include_pad"):
         return None if "pads" in attrs else "counts a window's overhang as padding"
     return None

@@ -5,6 +5,7 @@ from primdnn.graph.frontends.onnx.operators import (  # noqa: F401
     arithmetic,
     attention,
     bert,
+    detection,
     einsum,
     generators,
     indexing,

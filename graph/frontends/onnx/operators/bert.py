@@ -177,3 +177,11 @@ def embed_layer_normalization(
         ones = ops.cast(ops.binary(mask, 1, "eq"), S32)
         lengths = ops.squeeze(ops.reduction(ones, "sum", [1]), [1])
     return [ops.layer_norm(total, scale, shift, epsilon=epsilon), lengths, total]
+
+
+@microsoft("QEmbedLayerNormalization")
+def quantized_embed_layer_normalization(tokens: Value, *rest: Any, **options: Any) -> list[Value]:
+    """Its five tables are codes. Their scales follow the mask, and then their zero points."""
+    triples = zip(rest[1:6], rest[7:12], rest[12:17], strict=True)
+    tables = [codes and real(codes, scale, zero_point) for codes, scale, zero_point in triples]
+    return embed_layer_normalization(tokens, rest[0], *tables, rest[6], **options)

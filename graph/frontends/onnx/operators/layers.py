@@ -8,10 +8,12 @@ from primdnn.engine.tensor.data_type import F32
 from primdnn.graph import ops, sizes
 from primdnn.graph.frontends.onnx.registry import operator, require
 from primdnn.graph.ir import Value
-from primdnn.graph.ops.windows import Padding, split_padding
+from primdnn.graph.ops.windows import Geometry, Padding, geometry, split_padding
 from primdnn.primitives.roi import RoiAlignDesc, RoiPoolingDesc
 
 Ints = tuple[int, ...]
+# Finding the indices of a max pool takes a few steps for each tap.
+_MAX_INDEXED_TAPS = 256
 _AUTO_PADS: dict[str, str | int] = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower", "VALID": 0}
 
 
@@ -120,6 +122,7 @@ def gemm(
 def max_pool(
     x: Value,
     *,
+    outputs: int,
     kernel_shape: Ints,
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
@@ -127,9 +130,39 @@ def max_pool(
     pads: Ints = (),
     storage_order: int = 0,
     strides: Ints = (),
-) -> Value:
-    """`storage_order` matters only to the indices, which are left to the reference."""
-    return _pool(x, "max", kernel_shape, auto_pad, ceil_mode, dilations, pads, strides)
+) -> list[Value]:
+    y = _pool(x, "max", kernel_shape, auto_pad, ceil_mode, dilations, pads, strides)
+    if outputs == 1:
+        return [y]
+    require(prod(kernel_shape) <= _MAX_INDEXED_TAPS, "it gives the indices of a large window")
+    flat = ops.arange(x.graph, sizes.element_count(x.dims))
+    order = [0, 1, *range(2, x.rank)[:: -1 if storage_order else 1]]
+    places = ops.transpose(ops.reshape(flat, [x.dims[axis] for axis in order]), order)
+    window = geometry(x, kernel_shape, strides or 1, dilations or 1, padding_of(auto_pad, pads))
+    taps = zip(_taps(x, y, window, 0), _taps(places, y, window, -1), strict=True)
+    # The first tap that holds the maximum wins, and a NaN is a maximum.
+    indices = ops.as_value(-1, places)
+    for value, place in reversed(list(taps)):
+        is_largest = ops.binary(ops.binary(value, y, "eq"), ops.binary(value, value, "ne"), "or")
+        indices = ops.select(
+            ops.binary(is_largest, ops.binary(place, 0, "ge"), "and"), place, indices
+        )
+    return [y, indices]
+
+
+def _taps(x: Value, y: Value, window: Geometry, fill: int) -> list[Value]:
+    """For each position in the window, what every element of the pool's result `y` reads there."""
+    sides = [
+        (before, after + s)
+        for (before, after), s in zip(window.padding, window.strides, strict=True)
+    ]
+    taps = [ops.pad(x, [(0, 0), (0, 0), *sides], value=fill)]
+    for axis, (_, extent, stride, gap, _) in enumerate(zip(*window, strict=True), 2):
+        starts = range(0, x.graph.concrete(extent), gap)
+        taps = [
+            ops.narrow(tap, axis, start, y.dims[axis], stride) for tap in taps for start in starts
+        ]
+    return taps
 
 
 @operator("AveragePool")

@@ -8,6 +8,7 @@ import numpy as np
 
 from primdnn.engine import parse
 from primdnn.engine.errors import InvalidArgumentsError, invalid
+from primdnn.engine.tensor.data_type import F32, INT8_TYPES
 from primdnn.graph import ops, sizes
 from primdnn.graph.frontends.onnx.registry import operator, require
 from primdnn.graph.ir import Value
@@ -37,6 +38,9 @@ def _resized(
     x: Value, dims: Sequence[Size], scales: Sequence[float], mode: str, **options: Any
 ) -> Value:
     """The primitive resizes the axes after the first two, so any others are moved there."""
+    if x.dtype in INT8_TYPES and mode != "nearest":
+        real = _resized(ops.cast(x, F32), dims, scales, mode, **options)
+        return ops.quantize(real, ops.Quantizer.of(ops.as_value(1, real), None, 0), x.dtype)
     axes = [a for a in range(x.rank) if dims[a] != x.dims[a] or (scales and scales[a] != 1)]
     axes = [a for a in axes if a > 1 or not x.graph.concrete(sizes.equal(dims[a], x.dims[a]))]
     if not axes:
@@ -98,5 +102,7 @@ def upsample(
 ) -> Value:
     scales = scales if given is None else ops.numbers_in(given)
     rounding = ("ceil" if min(scales) < 1 else "floor") if mode == "nearest" else None
-    require(rounding != "ceil" or max(scales) <= 1, "it grows one axis and shrinks another")
+    if rounding == "ceil" and max(scales) > 1:  # only the axes that shrink round up
+        x = upsample(x, scales=[max(scale, 1) for scale in scales])
+        scales = [min(scale, 1) for scale in scales]
     return _by_scales(x, scales, mode, coordinates="asymmetric", rounding=rounding)

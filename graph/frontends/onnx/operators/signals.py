@@ -14,9 +14,9 @@ _MAX_FRAME = 4096
 
 
 def _fourier_basis(bins: int, length: int) -> Array:
-    """The real and then the imaginary row of each bin. Rounding makes the zeros exact."""
+    """The real and then the imaginary row of each bin."""
     angles = -2 * np.pi / length * (np.outer(np.arange(bins), np.arange(length)) % length)
-    return np.stack([np.cos(angles), np.sin(angles)], 1).round(14).reshape(-1, 1, length)
+    return np.stack([np.cos(angles), np.sin(angles)], 1).reshape(-1, 1, length)
 
 
 @operator("STFT", since=17)
