@@ -1,5 +1,7 @@
 """The errors and the warning that the library raises."""
 
+import inspect
+
 
 class Error(Exception):
     """The base of every error that the library raises, other than `MemoryError`."""
@@ -34,3 +36,11 @@ def printable(text: str) -> str:
 def invalid(name: str, value: object, rule: str) -> InvalidArgumentsError:
     """The error for an argument whose value breaks a rule."""
     return InvalidArgumentsError(f"{name} is {shown(value)}, but {rule}")
+
+
+def callers_level() -> int:
+    """The `stacklevel` at which a warning points to the user's own line."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("primdnn."):
+        frame, level = frame.f_back, level + 1
+    return level

@@ -1,11 +1,11 @@
 """The recordings that each thread has under way."""
 
-import inspect
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from primdnn.engine.errors import callers_level
 from primdnn.engine.runtime.schedule import Batch, Execution
 
 
@@ -51,13 +51,10 @@ def unrecorded() -> Iterator[None]:
 
 def warn_of_omission(batch: Batch) -> None:
     """Warns, at the user's own line, that a call runs now and is not recorded."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("primdnn."):
-        frame, level = frame.f_back, level + 1
     names = ", ".join(dict.fromkeys(operation.name for operation in batch.schedule.operations))
     warnings.warn(
         f"this call ({names}) runs now and is not in the plan that is being recorded, so the plan "
         "will not repeat it; use a Primitive, or a layer that was prepared on the recording stream",
         RuntimeWarning,
-        stacklevel=level,
+        stacklevel=callers_level(),
     )

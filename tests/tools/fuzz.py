@@ -7,19 +7,26 @@ import os
 import subprocess
 import sys
 import tempfile
+from math import prod
 from pathlib import Path
 
 import atheris
+import numpy as np
 
 with atheris.instrument_imports(include=["primdnn"], enable_loader_override=False):
     import primdnn as dnn
+    import primdnn.graph.frontends.onnx.model
     from primdnn.cli.benchdnn import OPTIONS, read_problems
     from primdnn.cli.onednn_log import read_log
     from primdnn.cli.problem import InputError
     from primdnn.cli.runner import describe
     from primdnn.cli.textfile import read_lines
 
+from tests.onnx.building import Builder
+from tests.onnx.patterns import CHANNELS, PATTERNS, WIDTH
+
 ENGINE = dnn.Engine()
+NATIVE_ENGINE = dnn.Engine(threads=1, allow_reference=False)
 FINDINGS = Path("build/fuzz").resolve()
 
 
@@ -62,10 +69,30 @@ def logs(data):
     judge([execution.problem for execution in read_log(read_lines(Path("input"))).executions])
 
 
+def onnx_models(data):
+    """A model that loads is also run. One with a loop may rightly never end."""
+    try:
+        model = dnn.onnx.load(data, engine=NATIVE_ENGINE)
+        shapes = [[n if isinstance(n, int) else 2 for n in i.dims or ()] for i in model.inputs]
+        if b"Loop" not in data and all(
+            prod(n or 1 for n in s) < 4096 and len(s) < 9 for s in shapes
+        ):
+            model.explain(*[np.ones(s, i.dtype) for s, i in zip(shapes, model.inputs, strict=True)])
+    except (dnn.Error, MemoryError):
+        pass
+
+
+def model_of(pattern):
+    g = Builder()
+    x = g.input(g.normal(1, CHANNELS, 2, WIDTH), ("n", CHANNELS, 2, WIDTH))
+    return g.model(pattern(g, x, 0)).SerializeToString()
+
+
 _EXEC = "onednn_verbose,v1,primitive,exec,cpu"
 _PAIR = "forward_training,src:f32::blocked:aBcd8b::f0 dst:u8:a:blocked:acdb::f0"
 _UNDIRECTED = _PAIR.replace("forward_training", "undef")
 SEEDS = {
+    onnx_models: [model_of(pattern) for pattern in PATTERNS],
     tags: ["nhwc", "any", "OIhw4i16o4i", "aBcd8b", "gOIdhw8o2i", "abcdefghijlk"],
     benchdnn: [
         '--dir=FWD_B,BWD_D --mb=2 g2ic4ih9oc6oh5kh3sh2ph1dh0n"name*3" # note\n--batch=input',
@@ -107,8 +134,9 @@ def main(seconds, name=None):
     os.chdir(tempfile.mkdtemp(dir=FINDINGS))
     Path("corpus").mkdir()
     for index, seed in enumerate(SEEDS[target]):
-        Path("corpus", str(index)).write_text(seed)
-    options = [f"-max_total_time={seconds}", "-max_len=400", "-timeout=60", "-verbosity=0"]
+        Path("corpus", str(index)).write_bytes(seed if isinstance(seed, bytes) else seed.encode())
+    longest = max(400, *map(len, SEEDS[target]))
+    options = [f"-max_total_time={seconds}", f"-max_len={longest}", "-timeout=60", "-verbosity=0"]
     options += ["-print_final_stats=1", "-print_funcs=0", f"-artifact_prefix={FINDINGS}/{name}-"]
     atheris.Setup([name, "corpus", *options], target)
     atheris.Fuzz()

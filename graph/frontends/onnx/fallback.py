@@ -14,6 +14,7 @@ from primdnn.engine.errors import (
     InvalidArgumentsError,
     PerformanceWarning,
     UnimplementedError,
+    callers_level,
     printable,
 )
 from primdnn.graph.frontends.onnx.reference_faults import fault_of_reference
@@ -55,7 +56,7 @@ class Fallback:
         if by_operator and not self._has_warned:
             self._has_warned = True
             message = f"these operators run on the slow onnx.reference: {listed}"
-            warnings.warn(message, PerformanceWarning, stacklevel=2)
+            warnings.warn(message, PerformanceWarning, stacklevel=callers_level())
 
     def run(
         self, node: SourceNode, reason: str, feeds: Mapping[str, Any], report: Report | None
@@ -92,13 +93,20 @@ class Fallback:
         import onnx
 
         return domain in self._opsets and bool(
-            onnx.defs.has(op_type, min(self._opsets[domain], 1 << 20), domain)
+            onnx.defs.has(op_type, self._version(domain), domain)
         )
 
+    def _version(self, domain: str) -> int:
+        """The library takes only what fits in an int."""
+        return min(max(self._opsets[domain], 0), 1 << 20)
+
     def _evaluator(self, node: SourceNode, feeds: Mapping[str, Any]) -> Any:
-        from onnx import NodeProto, helper
+        from onnx import NodeProto, defs, helper
         from onnx.reference import ReferenceEvaluator
 
+        schema = defs.get_schema(node.op_type, self._version(node.domain), node.domain)
+        if unknown := node.attrs.keys() - schema.attributes.keys():
+            raise NotImplementedError(f"it would ignore the attribute {min(unknown)}")
         proto = NodeProto.FromString(node.serialized)
         proto.domain = node.domain
         inputs = [_value_info(name, value) for name, value in feeds.items()]

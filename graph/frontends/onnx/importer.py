@@ -107,7 +107,9 @@ class Importer:
             if name and (value is None or (isinstance(value, Known) and not operator.any_constant)):
                 given = value.array if value else self._find(name)
                 kind = getattr(given, "dtype", None) or type(given).__name__
-                raise UnimplementedError(f"the primitives take no {kind} of this rank")
+                is_deep = getattr(given, "ndim", 0) > MAX_DIMS
+                lacking = f"tensor of over {MAX_DIMS} axes" if is_deep else kind
+                raise UnimplementedError(f"the primitives take no {lacking}")
             inputs.append(value.array if isinstance(value, Known) else value)
         return operator.apply(self._graph, node, inputs, self._opsets.get(node.domain, 1))
 

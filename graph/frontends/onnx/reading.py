@@ -52,7 +52,7 @@ class Origin(NamedTuple):
         """Something that changes when the file does."""
         try:
             status = self.path and self.path.stat()
-        except OSError:
+        except (OSError, ValueError):
             return None
         return status and (status.st_size, status.st_mtime_ns)
 

@@ -65,9 +65,9 @@ class SourceGraph:
     def __init__(self, proto: Any, tensors: TensorReader) -> None:
         self.inputs = [_declared(value) for value in proto.input]
         self.outputs = [_declared(value) for value in proto.output]
-        self.constants = {each.name: Known(tensors.read(each)) for each in proto.initializer}
+        self.constants = {_text(each.name): Known(tensors.read(each)) for each in proto.initializer}
         for sparse in proto.sparse_initializer:
-            self.constants[sparse.values.name] = Known(tensors.read_sparse(sparse))
+            self.constants[_text(sparse.values.name)] = Known(tensors.read_sparse(sparse))
         nodes = []
         for node in (_source_node(each, tensors) for each in proto.node):
             if (node.op_type, node.domain, len(node.outputs)) == ("Constant", "", 1):
@@ -106,17 +106,24 @@ def _type_name(proto: Any) -> str:
     return f"tensor({messages.TensorProto.DataType.Name(proto.tensor_type.elem_type).lower()})"
 
 
+def _text(value: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+
+
 def _declared(value: Any) -> Declared:
     tensor = value.type.tensor_type
     dtype = numpy_type(tensor.elem_type) if tensor.elem_type else None
     dims = [
         each.dim_value
         if each.HasField("dim_value") and each.dim_value >= 0
-        else each.dim_param or None
+        else _text(each.dim_param) or None
         for each in tensor.shape.dim
     ]
     has_rank = tensor.HasField("shape")
-    return Declared(value.name, _type_name(value.type), dtype, tuple(dims) if has_rank else None)
+    return Declared(
+        _text(value.name), _type_name(value.type), dtype, tuple(dims) if has_rank else None
+    )
 
 
 def _attribute(proto: Any, tensors: TensorReader) -> Any:
@@ -138,14 +145,14 @@ def _attribute(proto: Any, tensors: TensorReader) -> Any:
 
 
 def _source_node(proto: Any, tensors: TensorReader) -> SourceNode:
-    attrs = {a.name: _attribute(a, tensors) for a in proto.attribute}
-    inputs, outputs, op_type = tuple(proto.input), tuple(proto.output), proto.op_type
+    attrs = {_text(a.name): _attribute(a, tensors) for a in proto.attribute}
+    inputs, outputs = tuple(map(_text, proto.input)), tuple(map(_text, proto.output))
     while outputs and not outputs[-1]:
         outputs = outputs[:-1]
     reads = [name for name in inputs if name]
     reads += [name for graph in _subgraphs(attrs) for name in graph.outer]
-    domain = "" if proto.domain == "ai.onnx" else proto.domain
-    name = proto.name or next(iter(outputs), op_type)
+    op_type, domain = _text(proto.op_type), "" if proto.domain == "ai.onnx" else _text(proto.domain)
+    name = _text(proto.name) or next(iter(outputs), op_type)
     # These never go to the reference, and may hold all of a model's weights.
     is_ours = not domain and op_type in ("Constant", "If", "Loop")
     serialized = b"" if is_ours else proto.SerializeToString()

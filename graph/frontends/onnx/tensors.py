@@ -97,7 +97,12 @@ class TensorReader:
     def _external(self, tensor: Any) -> Array:
         fields = {entry.key: entry.value for entry in tensor.external_data}
         location = fields.get("location", "")
-        data, offset = self._map(location), int(fields.get("offset") or 0)
+        try:
+            data, offset = self._map(location), int(fields.get("offset") or 0)
+        except (OSError, RuntimeError) as error:  # pathlib raises the second for a loop of links
+            cause = getattr(error, "strerror", "its links form a loop")
+            start = f"its external data at {shown(location)}"
+            raise InvalidArgumentsError(f"{start} cannot be read: {cause}") from None
         dtype = numpy_type(tensor.data_type)
         # NumPy keeps a type of fewer than 8 bits in a whole byte, but the file does not.
         is_packed = dtype.itemsize == 1 and dtype.kind == "V" and "8" not in dtype.name
