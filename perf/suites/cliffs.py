@@ -119,6 +119,10 @@ _POOLS = [
     call("avg_pool", "1x1x1024x1024", kernel=32),
     call("avg_pool", "1x2x500000", kernel=400, strides=160),
     call("avg_pool", "8192x16x4x4", kernel=2),
+    call("adaptive_avg_pool", "1x512x60x60", output_size=7),
+    call("adaptive_avg_pool", "8x512x10x10", output_size=7),
+    call("adaptive_avg_pool", "1x512x60x60::acdb", output_size=7),
+    call("adaptive_avg_pool", "1x3x500x500", output_size=224),
 ]
 
 _ATTENTION = [

@@ -134,3 +134,12 @@ def test_roi_max_pooling(engine, rng):
 def test_concat(axis):
     parts = [torch.arange(n * 60.0).view(n, 3, 4, 5).movedim(0, axis) for n in (2, 0, 19)]
     np.testing.assert_array_equal(dnn.functional.concat(parts, axis), torch.cat(parts, axis))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "wanted"), [((23,), 5), ((10, 13), (7, None)), ((5, 6, 8), (8, 3, 3))]
+)
+def test_adaptive_pooling(engine, rng, sizes, wanted):
+    x, pool = rng.random((2, 11, *sizes), np.float32), getattr(T, f"adaptive_avg_pool{len(sizes)}d")
+    fields = {"output_size": wanted}
+    check_both_directions(engine, dnn.AdaptivePoolingDesc, fields, x, lambda t: pool(t, wanted))

@@ -45,8 +45,11 @@ INLINE void by_rows(enum data_type type, struct product g)
     int64_t k = 0;
     for (; k + STREAMS <= g.depth; k += STREAMS)
         add_rows(type, g, k, STREAMS);
-    for (; k < g.depth; k++)
-        add_rows(type, g, k, 1);
+    if (g.depth - k == 3)
+        add_rows(type, g, k, 3);
+    else
+        for (; k < g.depth; k++)
+            add_rows(type, g, k, 1);
 }
 
 /* Columns of the weights are contiguous: dot products of `height` rows with STREAMS columns. */

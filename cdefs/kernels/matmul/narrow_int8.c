@@ -83,8 +83,10 @@ enum { MAX_ROWS = VLEN == 16 ? 8 : TILE_M > 4 ? 4 : 2 };
 INLINE vs32 word_part(enum narrow_kind kind, vs32 words, int part)
 {
     if (method_for(kind) == DOT_HALVES) {
-        vu16 shifted = (vu16)words >> (8 * (part % 2) + 4 * (part / 2));
-        return (vs32)(shifted & (uint16_t)(kind == NARROW_BYTES ? 255 : 15));
+        vu16 halves = (vu16)words;
+        if (kind == NARROW_BYTES)
+            return (vs32)(part ? halves >> 8 : halves & 255);
+        return (vs32)(halves >> (8 * (part % 2) + 4 * (part / 2)) & 15);
     }
     if (kind == NARROW_NIBBLES)
         return (vs32)((vu32)words >> 4 * part) & 0x0f0f0f0f;

@@ -26,6 +26,8 @@ def converting_cycles(isa: Isa, shape: Shape, cycles_per_vector: float) -> float
     converting = vectors * cycles_per_vector + ceil_div(shape.cols, isa.tile_cols) * PANEL_CYCLES
     each = tile_cycles(isa, shape.rows, shape.cols, shape.depth)
     each += shape.rows * (10 if shape.cols % isa.vlen else 1)
+    if shape.matrices == 1 and shape.cols <= isa.tile_cols and shape.rows < 4 * isa.tile_rows:
+        each *= 2  # it is one item, which threads cannot share
     return shape.matrices * (each + ceil_div(shape.rows, lib.MAX_BLOCK_ROWS) * converting)
 
 

@@ -13,6 +13,7 @@
 #include <simde/x86/avx512/extract.h>
 #include <simde/x86/avx512/insert.h>
 #include <simde/x86/avx512/madd.h>
+#include <simde/x86/avx512/maddubs.h>
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/mulhi.h>
