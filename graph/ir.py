@@ -6,6 +6,7 @@ A node's `kind` is its primitive's, or one of these:
 |---|---|---|
 | `input`, `output` | | An edge of the graph |
 | `constant` | `array` | Weights, or any other known tensor |
+| `packed` | `memory` | Weights that came in a packed layout |
 | `sizes` | `elements` | A small tensor of symbolic sizes |
 | `generated` | `function`, `arguments` | What NumPy makes from sizes, once for each shape |
 | `view_reshape`, `view_broadcast` | | The same memory under the result's dims |
@@ -73,7 +74,8 @@ class Node:
     """One operator. A primitive's inputs and outputs have the names of its arguments.
 
     The operand of binary post-op i is the input `post_op_i`. A scale or zero point is an input such
-    as `src_scale`, and `axes` says along which axes it varies. With an input `dst`, the node writes
+    as `src_scale`, and `axes` says along which axes it varies. Where those of the weights vary
+    by group, the attribute `weights_group` is its size. With an input `dst`, the node writes
     there. `sources` names the nodes of the user's model that this one covers.
     """
 

@@ -75,7 +75,7 @@ class Chooser:
         """
         given = {
             name: undecided(d.dims, d.dtype)
-            if name in constants and "weights" in name and name not in node.axes
+            if name in constants and "weights" in name and name not in node.axes and not d.packing
             else d
             for name, d in tensors.items()
         }

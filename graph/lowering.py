@@ -24,15 +24,19 @@ def describe(
     """`attrs` are the node's, with sizes evaluated. Post-op `accumulated` adds `dst` itself."""
     assert node.descriptor is not None
     parsers = node.descriptor.parsers
-    named = [name for name in tensors if name in parsers and name not in node.axes]
+    group = attrs.get("weights_group")
+    named = [name for name in tensors if name in parsers and (group or name not in node.axes)]
     fields: dict[str, Any] = {name: tensors[name] for name in (*named, "dst") if name in tensors}
     if "srcs" in parsers:
         fields["srcs"] = [d for name, d in tensors.items() if name.rstrip("0123456789") == "src"]
-    desc = node.descriptor(**{**fields, **attrs})
+    fields |= attrs
+    fields.pop("weights_group", None)
+    desc = node.descriptor(**fields)
     if not node.post_ops and not node.axes:
         return desc, NO_ATTR
     operands = [tensors.get(f"post_op_{index}") for index in range(len(node.post_ops))]
-    return desc, _attributes(node.post_ops, tuple(operands), tuple(node.axes.items()), accumulated)
+    axes = tuple(node.axes.items())
+    return desc, _attributes(node.post_ops, tuple(operands), axes, group, accumulated)
 
 
 @lru_cache(maxsize=256)
@@ -40,6 +44,7 @@ def _attributes(
     given: tuple[PostOp, ...],
     operands: tuple[MemoryDesc | None, ...],
     axes: tuple[tuple[str, Dims], ...],
+    group: int | None,
     accumulated: int | None,
 ) -> Attr:
     post_ops = [
@@ -52,4 +57,5 @@ def _attributes(
         {name.removesuffix(end): each for name, each in axes if name.endswith(end)}
         for end in ("_scale", "_zero_point")
     )
-    return Attr(post_ops=post_ops, scales=scales, zero_points=zero_points)
+    groups = {"weights": (group, 1)} if group else {}
+    return Attr(post_ops=post_ops, scales=scales, zero_points=zero_points, groups=groups)

@@ -184,6 +184,8 @@ def cut(graph: Graph, store: Weights) -> tuple[list[Segment | HostStep], list[Va
             continue
         if node.kind == "constant":
             weights[node.result] = store.add(node.attrs.pop("array"))
+        elif node.kind == "packed":
+            weights[node.result] = store.add(node.attrs.pop("memory"))
         elif node.kind in HOST_KINDS:
             producers = [value.node for value in node.inputs.values()]
             # One that needs nothing from the current segment runs before it.

@@ -21,9 +21,9 @@ class Weight:
 
     __slots__ = ("__weakref__", "_copies", "_engine", "_is_read_in_place", "_original", "desc")
 
-    def __init__(self, array: Array, engine: Engine) -> None:
+    def __init__(self, memory: Memory, engine: Engine) -> None:
         self._engine = engine
-        self._original: Memory | None = Memory.from_array(array)
+        self._original: Memory | None = memory
         self._is_read_in_place = False
         self._copies: dict[MemoryDesc, Memory] = {}
         self.desc = self._original.desc
@@ -83,15 +83,18 @@ class Weights:
         """What they all take."""
         return sum(weight.nbytes for weight in list(self._all.values()))
 
-    def add(self, array: Array) -> Weight:
+    def add(self, constant: Array | Memory) -> Weight:
         """The `Weight` of a constant, which the caller must keep alive."""
-        weight = Weight(array, self._engine)
-        key = (weight.desc, _digest(array, weight.desc)) if self.shared else id(weight)
+        memory = constant if isinstance(constant, Memory) else Memory.from_array(constant)
+        weight = Weight(memory, self._engine)
+        key = (weight.desc, _digest(memory)) if self.shared else id(weight)
         return self._all.setdefault(key, weight)
 
 
-def _digest(array: Array, desc: MemoryDesc) -> bytes:
+def _digest(memory: Memory) -> bytes:
     """Of the span where that is no more than the elements, as it is for a broadcast."""
-    is_sparse = desc.nbytes > array.nbytes and not may_repeat(desc.dims, desc.placement)
-    memory = Memory.from_array(np.ascontiguousarray(array) if is_sparse else array)
+    desc = memory.desc
+    is_sparse = desc.strides is not None and desc.nbytes > desc.size * desc.dtype.size
+    if is_sparse and not may_repeat(desc.dims, desc.placement):
+        memory = Memory.from_array(np.ascontiguousarray(memory.numpy()))
     return hashlib.sha256(memory.raw().data).digest()

@@ -107,7 +107,9 @@ def _record(
     given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
     descs = {}
     for name, tensor in given.items():
-        if not isinstance(tensor, Traced):
+        if type(tensor) is Memory and tensor.desc.strides is None:
+            descs[name] = tensor.desc
+        elif not isinstance(tensor, Traced):
             given[name] = with_whole_strides(as_array(name, tensor))
             descs[name] = _describe(name, given[name])
     traced = TracedCall(given, options)

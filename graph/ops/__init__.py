@@ -24,6 +24,7 @@ from primdnn.graph.ops.elementwise import (
     sub,
 )
 from primdnn.graph.ops.indexing import (
+    append,
     arange,
     gather,
     gather_elements,
@@ -34,6 +35,7 @@ from primdnn.graph.ops.indexing import (
     scatter,
     scatter_elements,
 )
+from primdnn.graph.ops.low_bit import GroupedWeights, grouped_columns, grouped_matmul, packed
 from primdnn.graph.ops.norms import batch_norm, group_norm, layer_norm, lrn, norm, softmax
 from primdnn.graph.ops.products import attention, convolution, deconvolution, matmul, rnn
 from primdnn.graph.ops.quantization import (
@@ -68,9 +70,11 @@ from primdnn.graph.ops.views import (
 )
 
 __all__ = [
+    "GroupedWeights",
     "Quantizer",
     "add",
     "along_axis",
+    "append",
     "arange",
     "arg_extreme",
     "as_value",
@@ -97,6 +101,8 @@ __all__ = [
     "gather_elements",
     "generated",
     "group_norm",
+    "grouped_columns",
+    "grouped_matmul",
     "in_f32",
     "is_dequantize",
     "is_quantize",
@@ -110,6 +116,7 @@ __all__ = [
     "norm",
     "numbers_in",
     "on_host",
+    "packed",
     "pad",
     "pick",
     "pooling",

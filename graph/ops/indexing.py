@@ -14,6 +14,7 @@ from primdnn.graph.ops.base import emit, generated
 from primdnn.graph.ops.views import axis_of, narrow, pick, reshape
 from primdnn.graph.sizes import Shape, Size
 from primdnn.primitives.indexing import (
+    AppendDesc,
     GatherDesc,
     GatherElementsDesc,
     PadDesc,
@@ -63,6 +64,13 @@ def scatter_elements(
     inputs = {"src": x, "indices": indices, "updates": updates}
     attrs = {"axis": axis_of(x, axis), "accumulate": accumulate}
     return emit(ScatterElementsDesc, inputs, x.dtype, x.dims, **attrs)
+
+
+def append(cache: Value, rows: Value, updates: Value, length: Size) -> Value:
+    """As `AppendDesc`."""
+    dims = (*updates.dims[:2], sizes.as_natural(length), updates.dims[3])
+    inputs = {"src": cache, "indices": rows, "updates": updates}
+    return emit(AppendDesc, inputs, cache.dtype, dims, length=length)
 
 
 def pad(

@@ -8,6 +8,7 @@ from primdnn.graph.passes import (
     attention,
     epilogues,
     group_norms,
+    low_bit,
     norms,
     padding,
     quantization,
@@ -21,7 +22,7 @@ from primdnn.graph.passes.rewriting import Rewrite, sweep
 def sweeps(engine: Engine) -> list[tuple[Rewrite, ...]]:
     """The rewrites of each walk over the graph."""
     return [
-        (fold_constants(engine, keeps_codes=True), *simplify.REWRITES),
+        (fold_constants(engine, keeps_codes=True), *simplify.REWRITES, *low_bit.REWRITES),
         (*activations.REWRITES, *norms.REWRITES, *padding.REWRITES, *quantization.READING),
         (*attention.REWRITES, *group_norms.REWRITES, *affine.REWRITES),
         (fold_constants(engine, keeps_codes=False), *simplify.RESHAPES, *epilogues.REWRITES),

@@ -20,7 +20,7 @@ MAX_GROWTH = 1 << 20
 
 
 def fold_constants(engine: Engine, *, keeps_codes: bool) -> Rewrite:
-    """The rewrite. `keeps_codes` leaves 8-bit weights for the integer products to find."""
+    """The rewrite. `keeps_codes` leaves narrow weights for the products to find."""
     runner = Runner(engine.threads, flush_denormals=False)
 
     def constants_folded(match: Match, node: Node) -> Value | None:
@@ -33,6 +33,8 @@ def fold_constants(engine: Engine, *, keeps_codes: bool) -> Rewrite:
         if node.is_view:
             return ops.view_like(node, node.inputs["src"])
         if keeps_codes and ops.is_dequantize(node) and known["src"].itemsize == 1:
+            return None
+        if keeps_codes and node.kind == "gather_weights":
             return None
         descs = {name: MemoryDesc.from_array(array) for name, array in known.items()}
         stored = sum(min(desc.size, desc.nbytes // desc.dtype.size) for desc in descs.values())

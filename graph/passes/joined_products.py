@@ -12,7 +12,9 @@ from primdnn.graph.passes.rewriting import Match, Rewrite
 
 def _is_joinable(node: Node) -> bool:
     """Each input but the source is a constant of its own, with an entry for each column."""
-    if node.kind != "matmul" or node.post_ops or node.axes or "dst" in node.inputs:
+    if node.kind != "matmul" or node.post_ops or "dst" in node.inputs:
+        return False
+    if node.axes and "weights_group" not in node.attrs:
         return False
     columns = node.result.dims[-1:]
     return node.inputs["weights"].rank == 2 and all(

@@ -59,6 +59,7 @@ ADD_ROW = [PostOp.binary("add", dnn.MemoryDesc((6,), "f32")), *RELU]
 
 # A function's name, the inputs of a given scale, and a call.
 CASES = [
+    ("adaptive_avg_pool", image, lambda x: F.adaptive_avg_pool(x, (None, x.shape[3] // 2))),
     ("arg_max", rows, lambda x: F.arg_max(x, -2)),
     ("arg_min", byte_rows, lambda x: F.arg_min(x, 2)),
     ("attention", heads, lambda *x: F.attention(*x, scale=0.3, causal=True, window=2)),
@@ -102,6 +103,14 @@ CASES = [
     ("matmul", rows, lambda x: F.matmul(x, MATRIX, post_ops=ADD_ROW, post_op_0=B)),
     ("matmul", rows, lambda x: F.matmul(x, x[:1].transpose(0, 2, 1), x[..., :1])),
     ("matmul", byte_rows, lambda x: F.matmul(x, W8.reshape(8, -1))),
+    ("matmul", rows, lambda x: F.matmul(x, V8, x[0, :, 0])),
+    ("matmul", rows, lambda x: F.matmul(V8, x.swapaxes(1, 2), x[..., 0])),
+    ("matmul", rows, lambda x: F.matmul(x[0, 0], V8, 2.0)),
+    (
+        "max_pool",
+        image,
+        lambda x: F.max_pool(F.conv(x, W, strides=2, padding="same"), 3, padding="same"),
+    ),
     ("max_pool", image, lambda x: F.max_pool(x, 2)),
     ("max_pool", byte_image, lambda x: F.max_pool(x, 2, strides=1, dilation=2, padding=1)),
     ("pad", rows, lambda x: F.pad(x, (1, 2), value=3)),

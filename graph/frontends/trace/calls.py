@@ -60,6 +60,9 @@ class TracedCall:
         self._recorder.begin(desc.kind)
         inputs = {name: self._value_of(tensor) for name, tensor in self._tensors.items()}
         node = Node(type(desc), inputs, self._attrs(desc, problem))
+        if "weights" in attr.groups:
+            node.attrs["weights_group"] = attr.groups["weights"][0]
+            ops.GroupedWeights.at(node).attach(node)
         self._add_post_ops(node, attr)
         results = _added(node, problem)
         tensors = {name: TracedTensor.of(self._recorder, v) for name, v in results.items()}
@@ -130,7 +133,7 @@ def _added(node: Node, problem: Problem) -> dict[str, Value]:
             view = ops.reshape(x, shape if isinstance(shape, tuple) else [shape])
         case "transpose":
             view = ops.transpose(x, node.attrs["axes"])
-        case "inner_product":
+        case "inner_product" if node.inputs["weights"].node.kind != "packed":
             return {"dst": _as_matmul(node, dtype)}
         case "matmul" if min(x.rank, node.inputs["weights"].rank) == 1:
             return {"dst": _with_vectors_as_matrices(node, dtype)}

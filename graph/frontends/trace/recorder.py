@@ -7,7 +7,7 @@ from types import FrameType
 
 from primdnn.engine.errors import Error, UnimplementedError
 from primdnn.engine.tensor.layout import Dims
-from primdnn.engine.tensor.memory import Array
+from primdnn.engine.tensor.memory import Array, Memory
 from primdnn.graph import ops
 from primdnn.graph.ir import Graph, Node, Value
 from primdnn.graph.sizes import Shape
@@ -52,11 +52,17 @@ class Recorder:
         file = os.path.basename(frame.f_code.co_filename)
         self.graph.sources = (f"{operator} at {file}:{frame.f_lineno}",)
 
-    def constant(self, array: Array) -> Value:
-        """One value for each array, however often the function uses it."""
-        if id(array) not in self._constants:
-            self._constants[id(array)] = array, ops.constant(self.graph, array)
-        return self._constants[id(array)][1]
+    def constant(self, known: Array | Memory) -> Value:
+        """One value for each array or packed tensor, however often the function uses it."""
+        if id(known) not in self._constants:
+            graph = self.graph
+            value = (
+                ops.packed(graph, known)
+                if isinstance(known, Memory)
+                else ops.constant(graph, known)
+            )
+            self._constants[id(known)] = known, value
+        return self._constants[id(known)][1]
 
     def example(self, shape: Shape) -> Dims:
         """What the sizes are in the call that is being traced. This adds no guard."""

@@ -7,6 +7,7 @@ import numpy as np
 from primdnn.engine.tensor.data_type import F32, INT8_TYPES, S8, S32, U8, DataType
 from primdnn.graph import ops
 from primdnn.graph.frontends.onnx.operators.layers import conv
+from primdnn.graph.frontends.onnx.operators.low_bit import blocked_matrix
 from primdnn.graph.frontends.onnx.registry import operator, require
 from primdnn.graph.frontends.onnx.tensors import native_type
 from primdnn.graph.ir import Graph, Value
@@ -72,6 +73,10 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Value:
+    if block_size and isinstance(scale, Value):
+        dtype = native_type(output_dtype) if output_dtype else scale.dtype
+        if matrix := blocked_matrix(graph, x, scale, zero_point, axis, block_size, dtype):
+            return matrix
     x, scale, zero_point = (_widened(graph, each) for each in (x, scale, zero_point))
     require(x.dtype.is_integer, f"its codes are {x.dtype}")
     dtype = native_type(output_dtype) if output_dtype else scale.dtype
