@@ -14,6 +14,8 @@ class Checkpoint:
     def __init__(self, source: str | Path) -> None:
         self._source = source
         self._weights = self.path("model.safetensors")
+        with self._opened() as file:
+            self._names = frozenset(file.keys())
 
     def path(self, name: str) -> Path:
         """One of its files, which is downloaded if it has to be."""
@@ -36,9 +38,28 @@ class Checkpoint:
         # Version 1 must compile it, but `transformers` installs only beside an earlier version.
         return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        from safetensors import safe_open
+    def chat_text(self, messages: list[dict[str, str]]) -> str:
+        """A conversation as the model expects it, up to where the assistant speaks next."""
+        from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-        with safe_open(self._weights, "np") as file:
+        settings = self.settings("tokenizer_config.json")
+        source = settings.get("chat_template") or self.path("chat_template.jinja").read_text(
+            "utf-8"
+        )
+        environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+        template = environment.from_string(source, globals=settings)
+        return str(template.render(messages=messages, add_generation_prompt=True))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        with self._opened() as file:
             tensor: NDArray[Any] = file.get_tensor(name)
         return tensor
+
+    def _opened(self) -> Any:
+        """Each read opens the file anew, so that none of it stays mapped."""
+        from safetensors import safe_open
+
+        return safe_open(self._weights, "np")
