@@ -21,9 +21,9 @@ class Weight:
 
     __slots__ = ("__weakref__", "_copies", "_engine", "_is_read_in_place", "_original", "desc")
 
-    def __init__(self, memory: Memory, engine: Engine) -> None:
+    def __init__(self, constant: Array | Memory, engine: Engine) -> None:
         self._engine = engine
-        self._original: Memory | None = memory
+        self._original: Memory | None = _as_memory(constant)
         self._is_read_in_place = False
         self._copies: dict[MemoryDesc, Memory] = {}
         self.desc = self._original.desc
@@ -85,10 +85,14 @@ class Weights:
 
     def add(self, constant: Array | Memory) -> Weight:
         """The `Weight` of a constant, which the caller must keep alive."""
-        memory = constant if isinstance(constant, Memory) else Memory.from_array(constant)
+        memory = _as_memory(constant)
         weight = Weight(memory, self._engine)
         key = (weight.desc, _digest(memory)) if self.shared else id(weight)
         return self._all.setdefault(key, weight)
+
+
+def _as_memory(constant: Array | Memory) -> Memory:
+    return constant if isinstance(constant, Memory) else Memory.from_array(constant)
 
 
 def _digest(memory: Memory) -> bytes:
