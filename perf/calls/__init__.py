@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from primdnn.cli.operands import operand
+from primdnn.cli.operands import checked_operand, operand
 from primdnn.cli.problem import Problem, Tensor
 
 
@@ -19,7 +19,12 @@ def call(function: str, *tensors: str, **options: Any) -> Problem:
     The option `prop_kind="backward_data"` asks for the gradient of the first tensor instead, and
     `"backward_weights"` for that of the second.
     """
-    text = " ".join([*tensors, *(f"{name}={value}" for name, value in options.items())])
+    shown = (
+        [f"{len(tensors)} of {tensors[0]}"]
+        if len(tensors) > 2 and len({*tensors}) == 1
+        else tensors
+    )
+    text = " ".join([*shown, *(f"{name}={value}" for name, value in options.items())])
     parsed = {f"input{index}": _tensor(tensor) for index, tensor in enumerate(tensors)}
     return Problem("call", text.replace(", ", ","), parsed, options, name=function)
 
@@ -34,6 +39,9 @@ def arguments(problem: Problem) -> tuple[list[NDArray[Any]], dict[str, Any]]:
     arrays = []
     for name, tensor in problem.tensors.items():
         array = operand(name, tensor.dims, tensor.dtype)
+        if name == "input1" and problem.name.startswith(("gather", "scatter")):
+            size = problem.tensors["input0"].dims[problem.options.get("axis", 0)]
+            array = checked_operand("indices", tensor.dims, tensor.dtype, size)
         if tensor.layout:
             order = [ord(letter) - ord("a") for letter in tensor.layout]
             array = array.transpose(order).copy().transpose(np.argsort(order))

@@ -32,6 +32,8 @@ def load(problem: Problem, stream: dnn.Stream) -> Loaded:
         return _backward(problem, dict(zip(("src", "weights"), arrays, strict=False)), stream)
     function = getattr(dnn.functional, problem.name)
     inputs = [arrays] if problem.name in JOINING else arrays
+    if problem.name == "top_k":
+        return Loaded.returning(lambda: function(*inputs, **options)[0])
     return Loaded.returning(lambda: function(*inputs, **options))
 
 

@@ -1,6 +1,8 @@
 """The workloads, by the name that `perf.compare` takes."""
 
 from . import cliffs, convolution, frameworks, layers, matmul, movement, onnx_models, rowwise
+from . import cliffs, convolution, frameworks, layers, matmul, movement, rowwise
+from . import cliffs, convolution, frameworks, indexing, matmul, movement, rowwise
 from .suite import Suite
 
 SUITES: dict[str, Suite] = {
@@ -9,6 +11,7 @@ SUITES: dict[str, Suite] = {
     **movement.SUITES,
     **rowwise.SUITES,
     **layers.SUITES,
+    **indexing.SUITES,
     **cliffs.SUITES,
     **frameworks.SUITES,
     **onnx_models.SUITES,

@@ -4,6 +4,7 @@
 """
 
 from ..calls import call
+from . import elementwise_cliffs
 from .suite import Suite
 
 _DATA, _WEIGHTS = "backward_data", "backward_weights"
@@ -179,7 +180,7 @@ _CHANNELS = [
 SUITES = {
     "cliffs": Suite(
         "Cliffs",
-        [*_CONVOLUTIONS, *_MATRICES, *_POOLS, *_ATTENTION, *_RESAMPLINGS, *_CHANNELS],
+        [*_CONVOLUTIONS, *_MATRICES, *_POOLS, *_ATTENTION, *_RESAMPLINGS, *_CHANNELS, *elementwise_cliffs.PROBLEMS],
         1.0,
         0.67,
         peers=("pytorch", "numpy"),
