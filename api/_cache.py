@@ -15,8 +15,8 @@ from primdnn.engine.runtime.executor import Executor
 from primdnn.engine.runtime.runner import MAX_RETAINED_SCRATCH, Runner
 
 DEFAULT_LIMIT = 16 << 20
-# What a primitive's Python objects take for each of its arguments, rounded well up.
-_BYTES_PER_ARGUMENT = 6 << 10
+# What a primitive's Python objects take, and those of each of its arguments, rounded well up.
+_BYTES_PER_PRIMITIVE, _BYTES_PER_ARGUMENT = 10 << 10, 2 << 10
 
 
 class CacheInfo(NamedTuple):
@@ -67,7 +67,8 @@ class Cache:
         """Makes the primitive, and keeps it unless it alone is over the limit."""
         executable, selection = Executable(pd), pd.selection
         programs = {selection.program, selection.in_place_program}
-        nbytes = _BYTES_PER_ARGUMENT * len(selection.args) + sum(p.nbytes for p in programs)
+        nbytes = _BYTES_PER_PRIMITIVE + _BYTES_PER_ARGUMENT * len(selection.args)
+        nbytes += sum(program.nbytes for program in programs)
         with self.lock:
             if key not in self._entries and nbytes <= self.limit:
                 self.shrink_to(self.limit - nbytes)

@@ -6,3 +6,10 @@ struct binary_params {
     enum binary_algorithm algorithm;
     struct row_walk walk;
 };
+
+/* `count` operands, each with the grid and the rows of `walk`, whose only operand is dst. */
+struct sum_params {
+    struct row_walk walk;
+    int count;
+    const struct operand *sources;
+};

@@ -12,6 +12,9 @@ struct select_params {
 struct check_indices_params {
     struct ref indices;
     int64_t count, length;
+    /* Absent, or a byte for each `block` of indices, which is zero if they are known to be good. */
+    struct ref suspect;
+    int64_t block;
 };
 
 /* The operands are the list, the table and the s64 indices. Each element of the list pairs with the
@@ -24,6 +27,7 @@ struct gather_params {
     int64_t length, table_stride;
     int64_t count, list_stride, index_stride;
     int accumulates;
+    struct ref sums; /* per thread, a double for each index, if the reference adds many floats */
 };
 
 /* Writes 0, 1, 2... as s64. */

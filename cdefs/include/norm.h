@@ -21,7 +21,7 @@ struct layer_norm_params {
     int64_t row_dims[MAX_DIMS], statistic_strides[MAX_DIMS];
 };
 
-enum { NORM_COLUMNS = 256 };
+enum { NORM_COLUMNS = 256, NORM_COEFFICIENTS = 5 };
 
 /* Planar data is (images, channels, pixels), and interleaved data (images, pixels, channels).
  *
@@ -30,14 +30,15 @@ enum { NORM_COLUMNS = 256 };
  * and with d = x - centre, the sums of w and of w * d. The weight w is d, or diff_dst if there is
  * one.
  *
- * `coefficients` is (images, 4, channels), with one image if statistics go `across_batch`. They are
- * a, b, c and g in dst = (x - a) * b + c + g * diff_dst. */
+ * `coefficients` is (images, NORM_COEFFICIENTS, channels), with one image if statistics go
+ * `across_batch`. They are a, b, c, g and u in dst = (x * u - a) * b + c + g * diff_dst. u is 1, or
+ * a power of two that keeps the others in range. */
 struct channel_norm_params {
     struct norm norm;
     struct ref src, diff_dst, dst, sums, coefficients;
     struct grid grid;
     int64_t images, pixels, lines, line_length, chunk, chunks, groups;
-    int across_batch, has_activation;
+    int is_planar, across_batch, has_activation;
     struct eltwise activation;
 };
 

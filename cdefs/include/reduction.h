@@ -7,8 +7,8 @@ enum { REDUCE_COLUMNS = 512 };
 
 /* Reduces dense (outer, length, cols) to (outer, chunks, cols), `chunk` elements to a result. The
  * grid covers the results, in patches at most REDUCE_COLUMNS wide. A `power` other than 0 takes
- * |x| to that power first. Only reduce_integers reads the types and `wraps`. There, TYPE_NONE is a
- * partial result of 128 bits. */
+ * |x| to that power first. A float source gives f32. Only reduce_integers reads `dst_type` and
+ * `wraps`. There, TYPE_NONE is a partial result of 128 bits. */
 struct reduce_params {
     enum reduce_op op;
     double power, divisor;

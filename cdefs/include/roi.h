@@ -40,5 +40,7 @@ struct roi_params {
     struct ref boxes;
     /* Per thread, for each axis: a span for each bin, and taps for up to `samples` samples. */
     struct ref spans[2], taps[2];
+    /* Per thread, in a backward pass of many bins: each pixel's count of terms, and its sums. */
+    struct ref terms, totals;
     int64_t samples[2], block_channels;
 };

@@ -48,6 +48,7 @@ static __int128 integer_step(int algorithm, __int128 x, __int128 y, int wraps)
     case BINARY_OR:
     case BINARY_XOR: return reference_binary(algorithm, x != 0, y != 0) != 0;
     case STEP_NEGATE: return -x;
+    case STEP_SQUARE: return x * x;
     case STEP_ABS: return x < 0 ? -x : x;
     case BINARY_PRELU: return x < 0 ? x * y : x;
     default: return reference_binary(algorithm, x > y, x < y) != 0; /* a comparison */
@@ -58,6 +59,7 @@ static double real_step(int algorithm, double x, double y)
 {
     switch (algorithm) {
     case STEP_NEGATE: return -x;
+    case STEP_SQUARE: return x * x;
     case STEP_ABS: return fabs(x);
     default: return reference_binary(algorithm, x, y);
     }

@@ -5,11 +5,16 @@ KERNEL(check_indices, check_indices_params)
 {
     const s64 *indices = at(ctx, p->indices);
     uint64_t length = (uint64_t)p->length;
-    for (int64_t i = 0; i < p->count; i++)
-        if ((uint64_t)indices[i] + length >= 2 * length) {
-            *ctx->fault = (struct fault){.code = 1, .index = indices[i], .value = (double)i};
-            return;
-        }
+    const u8 *suspect = at(ctx, p->suspect);
+    for (int64_t first = 0; first < p->count; first += p->block) {
+        if (suspect && !suspect[first / p->block])
+            continue;
+        for (int64_t i = first, end = min64(i + p->block, p->count); i < end; i++)
+            if ((uint64_t)indices[i] + length >= 2 * length) {
+                *ctx->fault = (struct fault){.code = 1, .index = indices[i], .value = (double)i};
+                return;
+            }
+    }
 }
 
 KERNEL(count_up, count_up_params)
@@ -59,11 +64,35 @@ KERNEL(reference_gather, gather_params)
     }
 }
 
+/* Visits the indexed elements three times: to load them, to add the updates, and to store them. */
+static void add_in_doubles(const struct gather_params *p, const struct context *ctx, int64_t line)
+{
+    double *sums = at(ctx, p->sums);
+    const f32 *updates = (const f32 *)element(&p->walk, ctx, 0, line);
+    f32 *table = (f32 *)element(&p->walk, ctx, 1, line);
+    const s64 *indices = (const s64 *)element(&p->walk, ctx, 2, line);
+    for (int pass = 0; pass < 3; pass++)
+        for (int64_t k = 0; k < p->count; k++) {
+            int64_t index = from_start(indices[k * p->index_stride], p->length);
+            if (pass == 0)
+                sums[index] = table[index * p->table_stride];
+            else if (pass == 1)
+                sums[index] += updates[k * p->list_stride];
+            else
+                table[index * p->table_stride] = (float)sums[index];
+        }
+}
+
 KERNEL(reference_scatter, gather_params)
 {
     const struct row_walk *w = &p->walk;
     enum data_type type = w->operands[0].type;
     int64_t size = type_size(type);
+    if (p->sums.slot) {
+        FOR_SHARE (i, w->grid)
+            add_in_doubles(p, ctx, i);
+        return;
+    }
     FOR_SHARE (i, w->grid)
         for (int64_t k = 0; k < p->count; k++) {
             int64_t index =

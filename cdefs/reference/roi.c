@@ -167,7 +167,8 @@ KERNEL(reference_roi, roi_params)
 KERNEL(reference_roi_backward, roi_params)
 {
     int64_t size = p->src.dims[2] * p->src.dims[3], i[2], k[2], offsets[4];
-    f32 *plane = (f32 *)at(ctx, p->src.at) + item * size;
+    f32 *result = (f32 *)at(ctx, p->src.at) + item * size;
+    double *plane = at(ctx, p->totals);
     int64_t channel = take_digit(&item, p->src.dims[1]);
     memset(plane, 0, (size_t)size * sizeof *plane);
     for (int64_t r = 0; r < p->dst.dims[0]; r++) {
@@ -180,7 +181,7 @@ KERNEL(reference_roi_backward, roi_params)
                 int64_t place = (int64_t)tensor_load(ctx, &p->workspace,
                                                      output_offset(&p->workspace, r, channel, i));
                 if (place >= 0 && place < size)
-                    plane[place] += (float)gradient;
+                    plane[place] += gradient;
                 continue;
             }
             struct bin bin[2] = {sampled_bin(p, box, 0, (double)i[0]),
@@ -189,7 +190,9 @@ KERNEL(reference_roi_backward, roi_params)
             FOR_GRID (k, bin[0].count, bin[1].count)
                 if (corners(p, bin, k, offsets, weights))
                     for (int c = 0; c < 4; c++)
-                        plane[offsets[c]] += weights[c] ? (float)(share * weights[c]) : 0;
+                        plane[offsets[c]] += weights[c] ? share * weights[c] : 0;
         }
     }
+    for (int64_t place = 0; place < size; place++)
+        result[place] = (float)plane[place];
 }

@@ -3,6 +3,40 @@
 #pragma once
 #include "simd.h"
 
+#if defined(__AVX2__) && VLEN == 8
+#define vs32_max(a, b) ((vs32)_mm256_max_epi32((__m256i)(a), (__m256i)(b)))
+#define vs32_min(a, b) ((vs32)_mm256_min_epi32((__m256i)(a), (__m256i)(b)))
+#define vs32_bits(mask) ((unsigned)_mm256_movemask_ps((vf32)(mask)))
+#define vu8_sum_eights(x) ((vu64)_mm256_sad_epu8((__m256i)(x), _mm256_setzero_si256()))
+#else
+INLINE vs32 vs32_max(vs32 a, vs32 b)
+{
+    return vs32_select(a > b, a, b);
+}
+
+INLINE vs32 vs32_min(vs32 a, vs32 b)
+{
+    return vs32_select(a > b, b, a);
+}
+
+/* Bit i is set if lane i of the mask is. */
+INLINE unsigned vs32_bits(vs32 mask)
+{
+    vs32 bits = mask & (vs32_splat(1) << vs32_iota());
+    UNROLLED_FOR (int step = VLEN / 2; step; step /= 2)
+        bits |= (vs32)vf32_permute((vf32)bits, vs32_iota() ^ step);
+    return (unsigned)bits[0];
+}
+
+/* The sum of the bytes in each 64-bit lane. */
+INLINE vu64 vu8_sum_eights(vu8 x)
+{
+    vu16 pairs = ((vu16)x & 0xff) + ((vu16)x >> 8);
+    vu32 fours = ((vu32)pairs & 0xffff) + ((vu32)pairs >> 16);
+    return ((vu64)fours & 0xffffffff) + ((vu64)fours >> 32);
+}
+#endif
+
 /* The result of `x op y` in the type's own lanes, or in unsigned ones, where arithmetic wraps. */
 #define IN_LANES(type, x, op, y)                                                                   \
     switch (type) {                                                                                \
@@ -65,6 +99,7 @@ INLINE vu8 lanes_max(enum data_type type, vu8 x, vu8 y)
     switch (type) {
     case TYPE_U8: return vu8_max(x, y);
     case TYPE_S8: return vu8_max(x ^ 0x80, y ^ 0x80) ^ 0x80;
+    case TYPE_S32: return (vu8)vs32_max((vs32)x, (vs32)y);
     default: return lanes_select(lanes_greater(type, x, y), x, y);
     }
 }
@@ -74,6 +109,7 @@ INLINE vu8 lanes_min(enum data_type type, vu8 x, vu8 y)
     switch (type) {
     case TYPE_U8: return ~vu8_max(~x, ~y);
     case TYPE_S8: return vu8_max(x ^ 0x7f, y ^ 0x7f) ^ 0x7f;
+    case TYPE_S32: return (vu8)vs32_min((vs32)x, (vs32)y);
     default: return lanes_select(lanes_greater(type, x, y), y, x);
     }
 }
@@ -103,8 +139,7 @@ INLINE vs32 vs32_fit_byte(enum data_type type, vs32 x, int wraps)
         return (x != 0) & 1;
     if (wraps)
         return byte_is_signed(type) ? (vs32)((vu32)x << 24) >> 24 : x & 255;
-    x = vs32_select(x > high, vs32_splat(high), x);
-    return vs32_select(x < low, vs32_splat(low), x);
+    return vs32_max(vs32_min(x, vs32_splat(high)), vs32_splat(low));
 }
 
 /* Stores to any integer type, as store_integer does. */
@@ -118,13 +153,4 @@ INLINE void vs32_store_as(enum data_type type, void *p, vs32 x, int wraps)
     case TYPE_S64: *(wide_s64 *)p = __builtin_convertvector(x, wide_s64); break;
     default: unknown_type();
     }
-}
-
-/* Bit i is set if lane i of the mask is. */
-INLINE unsigned vs32_bits(vs32 mask)
-{
-    vs32 bits = mask & (vs32_splat(1) << vs32_iota());
-    UNROLLED_FOR (int step = VLEN / 2; step; step /= 2)
-        bits |= (vs32)vf32_permute((vf32)bits, vs32_iota() ^ step);
-    return (unsigned)bits[0];
 }

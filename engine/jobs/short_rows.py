@@ -21,16 +21,19 @@ def merged(operands: Sequence[Tensor]) -> list[Tensor]:
     ]
 
 
-def with_long_rows(program: Program, operands: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+def with_long_rows(
+    program: Program, operands: Sequence[Tensor], short: int = 0
+) -> Iterator[list[Tensor]]:
     """Views that together cover the operands, which all have the dims of the first, the result.
 
-    Adds the copies that make an input run on from one row into the next.
+    Adds the copies that make an input run on from one row into the next. A kernel that is
+    slow to start a row names the length below which one is `short`.
     """
     dims, vlen = operands[0].dims, program.isa.vlen
     cols = dims[-1]
-    group = round_up(LONG_ROW // cols, vlen)
-    is_short = len(dims) > 1 and cols < 2 * vlen and cols % vlen and dims[-2] >= 4 * group
-    if not (is_short and _runs_on(operands[0])):
+    group = round_up(max(LONG_ROW, 8 * short) // cols, vlen)
+    is_short = cols < short or (cols < 2 * vlen and cols % vlen)
+    if not (is_short and len(dims) > 1 and dims[-2] >= 4 * group and _runs_on(operands[0])):
         yield list(operands)
         return
     groups, rest = divmod(dims[-2], group)

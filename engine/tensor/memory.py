@@ -53,10 +53,13 @@ def allocate(nbytes: int, *, zeroed: bool = False) -> Array:
 
 def new_array(desc: MemoryDesc) -> Array:
     """An array in a plain layout, whose elements hold anything."""
-    if desc.nbytes > _SMALL_BYTES or desc.origin or not desc.nbytes or not desc.strides:
+    if desc.origin or not 0 < desc.nbytes <= MAX_BYTES or not desc.strides:
         return Memory(desc, buffer=allocate(desc.nbytes)).numpy()
     strides = [stride * desc.dtype.size for stride in desc.strides]
-    return np.ndarray(desc.dims, desc.dtype.numpy, None, 0, strides)
+    if desc.nbytes <= _SMALL_BYTES:
+        return np.ndarray(desc.dims, desc.dtype.numpy, None, 0, strides)
+    block = np.empty(desc.nbytes + ALIGNMENT - 1, np.uint8)
+    return np.ndarray(desc.dims, desc.dtype.numpy, block, -address_of(block) % ALIGNMENT, strides)
 
 
 def with_whole_strides(array: Array) -> Array:

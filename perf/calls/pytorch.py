@@ -36,6 +36,8 @@ def _resampling(x: Any, algorithm: str, output_size: Any) -> Any:
     prefix = ("", "bi", "tri")[x.ndim - 3]
     mode = "nearest-exact" if algorithm == "nearest" else prefix + algorithm
     return functional.interpolate(x, output_size, mode=mode)
+
+
 _ELTWISE: dict[str, Callable[..., Any]] = {
     "gelu_erf": functional.gelu,
     "logistic": torch.sigmoid,

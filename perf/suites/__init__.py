@@ -1,8 +1,16 @@
 """The workloads, by the name that `perf.compare` takes."""
 
-from . import cliffs, convolution, frameworks, layers, matmul, movement, onnx_models, rowwise
-from . import cliffs, convolution, frameworks, layers, matmul, movement, rowwise
-from . import cliffs, convolution, frameworks, indexing, matmul, movement, rowwise
+from . import (
+    cliffs,
+    convolution,
+    frameworks,
+    indexing,
+    layers,
+    matmul,
+    movement,
+    onnx_models,
+    rowwise,
+)
 from .suite import Suite
 
 SUITES: dict[str, Suite] = {

@@ -180,7 +180,15 @@ _CHANNELS = [
 SUITES = {
     "cliffs": Suite(
         "Cliffs",
-        [*_CONVOLUTIONS, *_MATRICES, *_POOLS, *_ATTENTION, *_RESAMPLINGS, *_CHANNELS, *elementwise_cliffs.PROBLEMS],
+        [
+            *_CONVOLUTIONS,
+            *_MATRICES,
+            *_POOLS,
+            *_ATTENTION,
+            *_RESAMPLINGS,
+            *_CHANNELS,
+            *elementwise_cliffs.PROBLEMS,
+        ],
         1.0,
         0.67,
         peers=("pytorch", "numpy"),

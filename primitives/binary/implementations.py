@@ -6,7 +6,6 @@ from primdnn.engine.dispatch.implementation import Config, Implementation, Refer
 from primdnn.engine.jobs.epilogue import Epilogue, broadcast, quantization_of
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.jobs.short_rows import merged, with_long_rows
-from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.memory_desc import axis_order
 from primdnn.primitives.binary.descriptor import BinaryProblem
 from primdnn.primitives.common.dense import has_arithmetic, leading_order, with_contiguous_rows
@@ -22,6 +21,12 @@ def _chain(problem: BinaryProblem) -> Chain | None:
     return exact_chain(problem, steps, wraps=problem.wraps)
 
 
+def _is_one_float_type(problem: BinaryProblem) -> bool:
+    """Whether every tensor has the same float type, and there are no attributes."""
+    types = {desc.dtype for desc in problem.args.values()}
+    return len(types) == 1 and not types.pop().is_integer and not has_arithmetic(problem)
+
+
 def _epilogue(problem: BinaryProblem, program: Program) -> Epilogue:
     """What becomes of the first source: it is combined with each of the rest in turn."""
     epilogue = Epilogue(program.tensors["dst"])
@@ -34,7 +39,7 @@ def _epilogue(problem: BinaryProblem, program: Program) -> Epilogue:
 
 
 class VectorBinary(Implementation[BinaryProblem, Config]):
-    """Integers are exact, two f32 tensors go straight through, and the rest takes the epilogue."""
+    """Integers are exact, floats of one type go straight through, and the rest is an epilogue."""
 
     name = "vector"
 
@@ -49,10 +54,9 @@ class VectorBinary(Implementation[BinaryProblem, Config]):
 
     def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
-        all_f32 = all(tensor.dtype is F32 for tensor in program.tensors.values())
         is_pair = len(problem.sources) == 2 and problem.algorithm in _PAIR_ALGORITHMS
-        if all_f32 and is_pair and not has_arithmetic(problem):
-            self._add_pair(program)
+        if (is_pair or len(problem.sources) > 2) and _is_one_float_type(problem):
+            self._add_direct(program)
         elif chain := _chain(problem):
             add_exact(program, chain)
         else:
@@ -60,26 +64,34 @@ class VectorBinary(Implementation[BinaryProblem, Config]):
             first = program.tensors[problem.sources[0]]
             _epilogue(problem, program).add_map(program, first, per_vector)
 
-    def _add_pair(self, program: Program) -> None:
+    def _add_direct(self, program: Program) -> None:
         dst = program.tensors["dst"]
         sources = [broadcast(program.tensors[name], dst.dims) for name in self.problem.sources]
         algorithm = getattr(lib, f"BINARY_{self.problem.algorithm.upper()}")
         for tensors in with_long_rows(program, merged([dst, *sources])):
             walk = walk_of(tensors)
-            program.add_job(
-                "binary_pair",
-                {"algorithm": algorithm, "walk": walk},
-                items=walk.grid.items,
-                cycles=tensors[0].desc.size * 4 / self.isa.vlen,
-            )
+            kernel, params = "binary_pair", {"algorithm": algorithm, "walk": walk}
+            if len(sources) > 2:
+                table = program.table("struct operand", walk.operands[1:])
+                walk = walk._replace(operands=walk.operands[:1])
+                kernel, params = (
+                    "sum_floats",
+                    {"walk": walk, "count": len(sources), "sources": table},
+                )
+            cycles = tensors[0].desc.size * 2 * len(sources) / self.isa.vlen
+            program.add_job(kernel, params, items=walk.grid.items, cycles=cycles)
 
 
 class ReferenceBinary(Reference[BinaryProblem]):
     """One element at a time."""
 
     def plan(self, config: Config, program: Program) -> None:
-        if chain := _chain(self.problem):
+        problem = self.problem
+        if chain := _chain(problem):
             add_exact(program, chain, is_reference=True)
+        elif len(problem.sources) > 2 and _is_one_float_type(problem):
+            steps = [Step("add", name) for name in problem.sources]
+            add_exact(program, Chain(steps, None), is_reference=True)
         else:
             first = program.tensors[self.problem.sources[0]]
             _epilogue(self.problem, program).add_reference_map(program, first)

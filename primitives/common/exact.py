@@ -25,14 +25,22 @@ from primdnn.engine.tensor.data_type import (
 from primdnn.primitives.common.dense import streaming_grid
 from primdnn.primitives.common.walk import walk_of
 
-_OWN_CODES = {"neg": lib.STEP_NEGATE, "abs": lib.STEP_ABS}
+_OWN_CODES = {
+    "neg": lib.STEP_NEGATE,
+    "abs": lib.STEP_ABS,
+    "square": lib.STEP_SQUARE,
+}
 _ADDITIVE = frozenset(("add", "sub", "neg", "abs"))
-_MULTIPLICATIVE = frozenset(("mul", "prelu", "pow", "div", "div_trunc", "div_floor", "mod", "fmod"))
+_PRODUCTS = frozenset(("mul", "square"))
+_WHOLE_DIVISIONS = frozenset(("div_trunc", "div_floor", "mod", "fmod"))
+_MULTIPLICATIVE = _PRODUCTS | _WHOLE_DIVISIONS | {"prelu", "pow", "div"}
 # Those whose result may lie beyond the range of their operands.
 _GROWING = _ADDITIVE | _MULTIPLICATIVE - {"mod", "fmod"}
 # This step does nothing, and says that those around it hold only for integers.
 _ONLY_INTEGERS = "only integers"
 _INEXACT = "inexact"
+# The kernel takes longer to start a row than to work through this many bytes.
+_SHORT_ROW = 512
 
 
 class Step(NamedTuple):
@@ -63,10 +71,8 @@ def eltwise_steps(algorithm: str, alpha: float | None, beta: float | None) -> li
         case "linear":
             return [*scaling, Step("add", constant=beta)] if beta else scaling
         case "pow":
-            return [Step("pow", constant=beta), *scaling]
-        case "square":
-            return [Step("pow", constant=2)]
-        case "neg" | "abs":
+            return [Step("square") if beta == 2 else Step("pow", constant=beta), *scaling]
+        case "neg" | "abs" | "square":
             return [Step(algorithm)]
         case "not":
             return [Step("eq")]
@@ -121,7 +127,7 @@ def _lanes(
     # A fraction may be rounded only as it is stored, and a float holds a product that s64 cannot.
     if "div" in algorithms[:-1] or (dst is BOOL and "div" in algorithms):
         return None
-    if not dst.is_integer and {"mul", "div", "pow"}.intersection(algorithms):
+    if not dst.is_integer and {"div", "pow", *_PRODUCTS}.intersection(algorithms):
         return None
     if any(step.algorithm == "pow" and step.constant < 0 for step in steps[:-1]):
         return None
@@ -133,7 +139,8 @@ def _lanes(
         held.append(constant)
     if _GROWING.intersection(algorithms):
         held += (-1, 1) if dst is BOOL else dst.limits if dst.is_integer else S64.limits
-    if _MULTIPLICATIVE.intersection(algorithms) - ({"mul"} if wraps else set()):
+    suits_bytes = {*(_PRODUCTS if wraps else ()), *(_WHOLE_DIVISIONS if min(held) >= 0 else ())}
+    if _MULTIPLICATIVE.intersection(algorithms) - suits_bytes:
         held += S32.limits
     early = set() if wraps else _GROWING.intersection(algorithms[:-1])
     if early:
@@ -163,7 +170,11 @@ def add_exact(program: Program, chain: Chain, *, is_reference: bool = False) -> 
     lowest, highest = lanes.limits if lanes else (0, 0)
     is_slow = any(step.algorithm in _MULTIPLICATIVE for step in chain.steps)
     per_step = 50 if is_reference else size / program.isa.vlen * (2 if is_slow else 0.4)
-    for tensors in [whole] if is_reference else with_long_rows(program, whole):
+    # Sums of narrower integers cannot overflow these lanes, and wrapping them is quicker.
+    has_room = all(t.dtype.size < size for t in named) and all(
+        step.algorithm in _ADDITIVE and not step.constant for step in chain.steps
+    )
+    for tensors in [whole] if is_reference else with_long_rows(program, whole, _SHORT_ROW // size):
         walk = walk_of(tensors, partial(streaming_grid, size=size))
         operands = iter(walk.operands[1:])
         steps = [
@@ -176,7 +187,11 @@ def add_exact(program: Program, chain: Chain, *, is_reference: bool = False) -> 
             "reference_exact" if is_reference else "exact",
             {"lanes": lanes.code if lanes else lib.TYPE_NONE, "wraps": chain.wraps}
             | {"grid": walk.grid, "row_rank": walk.row_rank, "row_dims": walk.row_dims}
-            | {"dst": walk.operands[0], "step_count": len(steps)}
+            | {
+                "dst": walk.operands[0],
+                "step_count": len(steps),
+                "steps_wrap": chain.wraps or has_room,
+            }
             | {"steps": program.table("struct exact_step", steps)},
             items=walk.grid.items,
             cycles=tensors[0].desc.size * len(steps) * per_step,

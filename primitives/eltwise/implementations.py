@@ -31,6 +31,12 @@ def _chain(problem: EltwiseProblem) -> Chain | None:
     return exact_chain(problem, [Step("add", "src"), *steps], wraps=problem.wraps)
 
 
+def _only_changes_signs(problem: EltwiseProblem) -> bool:
+    return problem.algorithm in ("abs", "neg") or (
+        problem.algorithm == "relu" and not problem.op.alpha
+    )
+
+
 class VectorEltwise(DenseImplementation[EltwiseProblem]):
     """Dense f32 goes straight through, integers are exact, and the rest takes the epilogue."""
 
@@ -52,16 +58,29 @@ class VectorEltwise(DenseImplementation[EltwiseProblem]):
         data, result = program.tensors[problem.data], program.tensors[problem.result]
         count = data.desc.size
         per_vector = 12 if problem.op.algorithm >= lib.ELTWISE_EXP else 3
-        is_flat = data.desc == result.desc == dense(data.dims, F32, self.order())
-        if has_arithmetic(problem) or not is_flat:
+        is_flat = data.desc == result.desc == dense(data.dims, data.dtype, self.order())
+        is_direct = is_flat and not has_arithmetic(problem)
+        params: dict[str, object]
+        if is_direct and data.dtype is F32:
+            kernel = "eltwise" if problem.is_forward else "eltwise_backward"
+            params = {
+                "op": problem.op,
+                "use_dst": problem.data == "dst",
+                "diff_dst": program.ref("diff_dst"),
+            }
+        elif is_direct and not data.dtype.is_integer and _only_changes_signs(problem):
+            kernel, params = (
+                "eltwise_signs",
+                {"algorithm": problem.op.algorithm, "type": data.dtype.code},
+            )
+        else:
             _epilogue(problem, program).add_map(program, data, per_vector)
             return
-        params = {"src": data.at, "diff_dst": program.ref("diff_dst"), "dst": result.at}
+        block = ITEM_FLOATS * F32.size // data.dtype.size
         program.add_job(
-            "eltwise" if problem.is_forward else "eltwise_backward",
-            {"op": problem.op, "use_dst": problem.data == "dst", "count": count}
-            | {"block": ITEM_FLOATS, **params},
-            items=ceil_div(count, ITEM_FLOATS),
+            kernel,
+            params | {"src": data.at, "dst": result.at, "count": count, "block": block},
+            items=ceil_div(count, block),
             cycles=count / self.isa.vlen * per_vector,
         )
 

@@ -98,7 +98,9 @@ class VectorGather(Implementation[GatherProblem, Config]):
     def plan(self, config: Config, program: Program) -> None:
         src, indices, dst = (program.tensors[name] for name in ("src", "indices", "dst"))
         axis, picks_slices = self.problem.axis, self.problem.picks_slices
-        add_index_check(program, "indices", src.dims[axis], f"axis {axis} of src")
+        add_index_check(
+            program, "indices", src.dims[axis], f"axis {axis} of src", self.is_reference
+        )
         before, after = src.strides[:axis], src.strides[axis + 1 :]
         table = view(
             src, dst.dims, (*before, *[0] * (len(indices.dims) if picks_slices else 1), *after)

@@ -84,7 +84,7 @@ class NarrowColumns(Implementation[GatherWeightsProblem, Config]):
     def plan(self, config: Config, program: Program) -> None:
         weights, indices = program.tensors["weights"], program.tensors["indices"]
         depth, cols = weights.dims
-        add_index_check(program, "indices", cols, "axis 1 of weights")
+        add_index_check(program, "indices", cols, "axis 1 of weights", self.is_reference)
         narrow = Narrow.of(weights.dtype, depth, cols, self.problem.group)
         params = {name: program.ref(name) for name in ("weights", "indices", "dst")}
         program.add_job(

@@ -12,12 +12,14 @@ from primdnn.engine.tensor.data_type import (
     S64,
     U8,
 )
+from primdnn.engine.tensor.layout import ceil_div
 from primdnn.engine.tensor.memory_desc import (
     MemoryDesc,
     strided,
 )
 
 INDEX_TYPES = (S64, S32, S8, U8)
+_BLOCK = 4096
 
 
 def check_index_type(name: str, desc: MemoryDesc) -> None:
@@ -26,7 +28,9 @@ def check_index_type(name: str, desc: MemoryDesc) -> None:
         raise invalid(name, desc, f"its type must be one of {', '.join(INDEX_TYPES)}")
 
 
-def add_index_check(program: Program, name: str, length: int, what: str) -> None:
+def add_index_check(
+    program: Program, name: str, length: int, what: str, is_reference: bool
+) -> None:
     """Adds the job that checks row-major s64 indices into `what`, such as "axis 0 of src"."""
     indices = program.tensors[name]
     dims, count = indices.dims, indices.desc.size
@@ -37,7 +41,11 @@ def add_index_check(program: Program, name: str, length: int, what: str) -> None
         rule = f"it must be from {-length} to {length - 1}" if length else "there can be none"
         return f"{name}{place and f'[{place}]'} is {index}, but {what} has size {length}, so {rule}"
 
-    params = {"indices": indices.at, "count": count, "length": length}
+    params = {"indices": indices.at, "count": count, "length": length, "block": _BLOCK}
+    if count > _BLOCK and not is_reference:
+        blocks = ceil_div(count, _BLOCK)
+        params["suspect"] = program.book("suspect blocks", blocks)
+        program.add_job("screen_indices", params, items=blocks, cycles=count / 2)
     program.add_job("check_indices", params, items=1, cycles=count, describe_fault=describe)
 
 

@@ -1,6 +1,7 @@
 """Arg max, arg min and top k: the best elements along an axis, and where they are."""
 
 from dataclasses import dataclass
+from math import log, log2
 from typing import ClassVar
 
 from primdnn.engine import parse
@@ -138,7 +139,7 @@ class ReferenceArgMax(VectorArgMax):
 
 
 class VectorTopK(Implementation[TopKProblem, Config]):
-    """Keeps the best in a heap, and passes over whole vectors that cannot enter it."""
+    """Keeps the best in a heap, and passes over vectors that cannot enter it. A large k sorts."""
 
     name = "vector"
     kernel: ClassVar[str] = "top_k"
@@ -156,13 +157,22 @@ class VectorTopK(Implementation[TopKProblem, Config]):
     def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         scan = scan_of(program, program.tensors["indices"], self._order(), problem.axis)
-        heap = program.book("heap", problem.k * self._HEAP_ENTRY_BYTES, per_thread=True)
+        # Of a row in random order, about this many elements enter the heap.
+        entering = problem.k * (2 + log(scan.length / problem.k))
+        heap_cycles, sort_cycles = (
+            scan.length / 4 + entering * 12 * log2(2 * problem.k),
+            8000 + 20 * scan.length,
+        )
+        can_sort = not self.is_reference and scan.type != S64.code and scan.length < 2**32
+        sorts = can_sort and sort_cycles < heap_cycles
+        entries = scan.length if sorts else problem.k
+        heap = program.book("heap", entries * self._HEAP_ENTRY_BYTES, per_thread=True)
         program.add_job(
-            self.kernel,
+            "top_k_by_sorting" if sorts else self.kernel,
             {"scan": scan, "largest": problem.largest, "nan_is_best": problem.largest}
             | {"k": problem.k, "values": program.ref("dst"), "heap": heap},
             items=scan.grid.items,
-            cycles=scan.grid.rows * (scan.length / 4 + problem.k * 200),
+            cycles=scan.grid.rows * min(heap_cycles, sort_cycles),
         )
 
 

@@ -106,7 +106,7 @@ class VectorRotary(Implementation[RotaryProblem, Config]):
             positions = program.book_dense("positions", rows[2:], S64)
             program.add_job("count_up", {"dst": positions.at, "count": rows[2]}, items=1, cycles=0)
         else:
-            add_index_check(program, "positions", cos.dims[0], "axis 0 of cos")
+            add_index_check(program, "positions", cos.dims[0], "axis 0 of cos", self.is_reference)
         batch_stride, step = broadcast(positions, (rows[0], rows[2])).strides
         tensors = [view(tensor, rows, tensor.strides[:3]) for tensor in (dst, src)]
         tensors = merged([*tensors, view(positions, rows, (batch_stride, 0, step))])

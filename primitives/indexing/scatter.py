@@ -23,6 +23,9 @@ from primdnn.primitives.common.dense import ITEM_FLOATS, Grid, even_piece
 from primdnn.primitives.common.walk import walk_of
 from primdnn.primitives.indexing.indices import add_index_check, check_index_type, view
 
+# With no more indices than this, f32 is accurate enough for any slice's sum.
+_FEW_INDICES = 2048
+
 
 @dataclass(frozen=True, kw_only=True)
 class ScatterDesc(Descriptor):
@@ -118,7 +121,9 @@ class VectorScatter(Implementation[ScatterProblem, Config]):
     def _plan(self, program: Program, *, copies: bool) -> None:
         axis, dims = self.problem.axis, self.problem.update_dims
         indices, dst = program.tensors["indices"], program.tensors["dst"]
-        add_index_check(program, "indices", dst.dims[axis], f"axis {axis} of src")
+        add_index_check(
+            program, "indices", dst.dims[axis], f"axis {axis} of src", self.is_reference
+        )
         if copies:
             add_copy(program, program.tensors["src"], dst)
         if not dims[axis]:
@@ -129,15 +134,35 @@ class VectorScatter(Implementation[ScatterProblem, Config]):
         others = (*dims[:axis], 1, *dims[axis + 1 :])
         table, *lists = merged([view(t, others, t.strides) for t in (dst, updates, indices)])
         tensors = [lists[0], table, lists[1]]
-        if table.dims[-1] < 4 or 0 < abs(dst.strides[axis]) < abs(table.strides[-1]):
+        is_long = self.problem.accumulates and dst.dtype is F32 and dims[axis] > _FEW_INDICES
+        # The kernel for long sums needs one index for a whole row.
+        varies = is_long and tensors[2].strides[-1] != 0
+        if varies or table.dims[-1] < 4 or 0 < abs(dst.strides[axis]) < abs(table.strides[-1]):
             # With one column, the kernel's inner loop goes along the indexed axis.
             tensors = [view(t, (*t.dims, 1), (*t.strides, 0)) for t in tensors]
         walk = walk_of(tensors, partial(_cut, count=dims[axis], threads=program.threads))
-        program.add_job(
+        kernel, params = (
             self.kernel,
-            {"walk": walk, "length": dst.dims[axis], "table_stride": dst.strides[axis]}
-            | {"count": dims[axis], "accumulates": self.problem.accumulates}
-            | {"list_stride": updates.strides[axis], "index_stride": indices.strides[axis]},
+            {"walk": walk, "length": dst.dims[axis], "table_stride": dst.strides[axis]},
+        )
+        params |= {"count": dims[axis], "accumulates": self.problem.accumulates}
+        params |= {"list_stride": updates.strides[axis], "index_stride": indices.strides[axis]}
+        if is_long and self.is_reference:
+            params["sums"] = program.book("sums", 8 * dst.dims[axis], per_thread=True)
+        elif is_long:
+            rows = dims[axis] // lib.SCATTER_TERMS
+            sizes = {
+                "counts": dst.dims[axis],
+                "owners": rows,
+                "totals": rows * walk.grid.patch_cols,
+            }
+            scratch = {
+                name: program.book(name, 8 * size, per_thread=True) for name, size in sizes.items()
+            }
+            kernel, params = "long_scatter", {"scatter": params, **scratch}
+        program.add_job(
+            kernel,
+            params,
             items=walk.grid.items,
             cycles=prod(dims) * (0.5 if self.problem.picks_slices and walk.grid.cols > 1 else 2),
         )

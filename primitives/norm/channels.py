@@ -55,8 +55,11 @@ class ChannelNorm(DenseImplementation[NormProblem]):
             **{name: program.ref(name) for name in ("src", "diff_dst")},
             **{"images": images, "pixels": pixels, "chunk": chunk, "chunks": chunks},
             **{"groups": groups, "lines": lines, "line_length": line_length},
+            "is_planar": is_planar,
             "across_batch": problem.across_batch,
-            "coefficients": program.book("coefficients", 4 * sets * channels, F32),
+            "coefficients": program.book(
+                "coefficients", lib.NORM_COEFFICIENTS * sets * channels, F32
+            ),
         }
 
         def add(kernel: str, grid: Grid, cycles: float, matrices: int = 1) -> None:

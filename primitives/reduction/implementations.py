@@ -6,7 +6,7 @@ from primdnn.engine.dispatch.implementation import Config, Reference
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.tensor.data_type import BOOL, F32
-from primdnn.engine.tensor.layout import ceil_div, merge_axes
+from primdnn.engine.tensor.layout import Dims, ceil_div, merge_axes
 from primdnn.engine.tensor.memory_desc import dense, strided
 from primdnn.primitives.common.dense import ITEM_FLOATS, DenseImplementation, permuted
 from primdnn.primitives.reduction.descriptor import ReductionProblem
@@ -33,9 +33,17 @@ class VectorReduction(DenseImplementation[ReductionProblem]):
 
     name = "vector"
 
+    def order(self) -> Dims:
+        """A product of floats has no partial results, so its axes must be neighbours."""
+        given, problem = self.given_order(), self.problem
+        if problem.rule.op == lib.REDUCE_MUL and len(problem.axes) > 1:
+            return tuple(sorted(given, key=lambda axis: axis in problem.axes))
+        return given
+
     def accept(self) -> Config:
-        order, is_integer = self.order(), self.problem.args["src"].dtype.is_integer
-        src = self.dense("src", order, None if is_integer else F32)
+        order, dtype = self.order(), self.problem.args["src"].dtype
+        needs_f32 = self.problem.rule.op == lib.REDUCE_MUL and not dtype.is_integer
+        src = self.dense("src", order, F32 if needs_f32 else dtype)
         return Config({"src": src, "dst": self.dense("dst", order)})
 
     def plan(self, config: Config, program: Program) -> None:
@@ -45,22 +53,28 @@ class VectorReduction(DenseImplementation[ReductionProblem]):
             raw = program.book_tensor("raw result", dense(dst.dims, F32, self.order()))
         axes = [(src.dims[axis], axis in problem.axes) for axis in self.order()]
         if _stays_integer(problem):
-            how = Reduction(rule.op, 0, rule.divisor, (src.dtype, raw.dtype), problem.wraps)
+            how = Reduction(rule.op, 0, rule.divisor, src.dtype, raw.dtype, problem.wraps)
             add_reduction(program, how, src.at, raw.at, axes)
         elif src.dtype.is_integer:
             self._add_finish(program, raw, is_only_pass=True)
         else:
             power = rule.power if rule.power in (1, 2) else 0
             terms = src if power == rule.power else self._powers(program)
-            add_reduction(program, Reduction(rule.op, power, rule.divisor), terms.at, raw.at, axes)
-            if rule.op in (lib.REDUCE_SUM, lib.REDUCE_MUL):
+            add_reduction(
+                program,
+                Reduction(rule.op, power, rule.divisor, terms.dtype),
+                terms.at,
+                raw.at,
+                axes,
+            )
+            if rule.op == lib.REDUCE_SUM:
                 self._add_finish(program, raw, is_only_pass=False)
         if raw is not dst:
             Epilogue(dst).finish(problem, program).add_map(program, raw)
 
     def _powers(self, program: Program) -> Tensor:
         src = program.tensors["src"]
-        powers = program.book_tensor("powers", src.desc)
+        powers = program.book_tensor("powers", dense(src.dims, F32, self.order()))
         raising = Epilogue(powers)
         raising.eltwise(resolve_eltwise("abs", None, None))
         raising.eltwise(resolve_eltwise("pow", 1, self.problem.rule.power))

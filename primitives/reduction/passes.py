@@ -14,19 +14,21 @@ from primdnn.primitives.common.dense import ITEM_FLOATS, Grid, even_piece
 # A longer axis is reduced in chunks, which feeds more threads and keeps sums accurate.
 _ROW_CHUNK = 8192
 _COLUMN_CHUNK = 128
+_INTEGER_COLUMN_CHUNK = 2048
 
 
 class Reduction(NamedTuple):
     """Reduces `abs(x) ** power`, or x if that is 0, and then divides.
 
-    Floats take a `power` of 0, 1 or 2. `exact_types` are those of the source and the result, for
-    work in integers, which take no power; otherwise both are f32.
+    Floats take a `power` of 0, 1 or 2, and give f32. Their product must be of f32, over one run of
+    axes. Integers take no power, and give any type.
     """
 
     op: int = lib.REDUCE_SUM
     power: float = 0
     divisor: int = 1
-    exact_types: tuple[DataType, DataType] | None = None
+    src_type: DataType = F32
+    dst_type: DataType = F32
     wraps: bool = False
 
 
@@ -38,34 +40,39 @@ def add_reduction(
     runs = [(prod(n for n, _ in run), key) for key, run in groupby(telling, lambda axis: axis[1])]
     if any(size == 0 for size, _ in runs):
         runs = [(0, True), (prod(size for size, reduced in runs if not reduced), False)]
-    sizes = [size for size, _ in runs] + [1]
+    elif not any(reduced for _, reduced in runs):
+        runs.insert(0, (1, True))
+    sizes = [size for size, _ in runs]
     # The longest run goes first, so that later passes have the least to read.
     left = sorted((i for i, (_, reduced) in enumerate(runs) if reduced), key=sizes.__getitem__)
-    left = left or [len(runs)]
-    src_type, dst_type = [dtype.code for dtype in how.exact_types or (F32, F32)]
-    power = how.power
+    is_integer, src_type, power = how.src_type.is_integer, how.src_type.code, how.power
+    partial_type, partial_size = (lib.TYPE_NONE, 16) if is_integer else (F32.code, F32.size)
     while left:
         place = left[-1]
         outer, length, inner = prod(sizes[:place]), sizes[place], prod(sizes[place + 1 :])
-        chunk = even_piece(length, _ROW_CHUNK if inner == 1 else _COLUMN_CHUNK)
+        kernel, most = _kernel(how, length, inner)
+        chunk, width = even_piece(length, most), even_piece(inner, lib.REDUCE_COLUMNS)
         chunks = sizes[place] = max(1, ceil_div(length, chunk))
         if chunks == 1:
             left.pop()
-        width = even_piece(inner, lib.REDUCE_COLUMNS)
         grid = Grid(outer * chunks, inner, max(1, 2 * ITEM_FLOATS // (chunk * width)), width)
-        size = 16 if how.exact_types else 4
-        result = program.book("partial results", prod(sizes) * size) if left else dst
+        result = program.book("partial results", prod(sizes) * partial_size) if left else dst
         program.add_job(
-            "reduce_integers"
-            if how.exact_types
-            else "reduce_rows"
-            if inner == 1
-            else "reduce_columns",
+            kernel,
             {"op": how.op, "power": power, "divisor": 1 if left else how.divisor}
             | {"src": src, "dst": result, "src_type": src_type, "wraps": how.wraps}
-            | {"dst_type": lib.TYPE_NONE if left else dst_type}
+            | {"dst_type": partial_type if left else how.dst_type.code}
             | {"grid": grid, "length": length, "chunk": chunk, "chunks": chunks},
             items=grid.items,
             cycles=outer * length * inner * 2 / program.isa.vlen,
         )
-        src, src_type, power = result, lib.TYPE_NONE, 0
+        src, src_type, power = result, partial_type, 0
+
+
+def _kernel(how: Reduction, length: int, inner: int) -> tuple[str, int]:
+    """The kernel of a pass, and the longest chunk that it takes."""
+    if how.src_type.is_integer:
+        return "reduce_integers", _ROW_CHUNK if inner == 1 else _INTEGER_COLUMN_CHUNK
+    if how.op == lib.REDUCE_MUL:
+        return "reduce_product", length
+    return ("reduce_rows", _ROW_CHUNK) if inner == 1 else ("reduce_columns", _COLUMN_CHUNK)

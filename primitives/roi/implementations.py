@@ -12,6 +12,8 @@ from primdnn.engine.tensor.memory_desc import channels_last, is_contiguous_along
 from primdnn.primitives.roi.descriptor import RoiProblem
 
 NHWC = channels_last(4)
+# No pixel's gradient can be a long sum if all the boxes together have only this many bins.
+_FEW_BINS = 1024
 
 
 def _add_box_check(problem: RoiProblem, program: Program) -> dict[str, Any]:
@@ -81,6 +83,10 @@ class Channels(Implementation[RoiProblem, Config]):
                 params[f"{name}s"].append(program.book(f"{name}s", nbytes, per_thread=True))
         block = lib.ROI_CHANNELS if problem.is_forward else 32
         result = program.tensors[problem.result]
+        if not problem.is_forward and dst.dims[0] * prod(dst.dims[2:]) > _FEW_BINS:
+            pixels, channels = prod(src.dims[2:]), min(block, src.dims[1])
+            params["terms"] = program.book("terms", 8 * pixels, per_thread=True)
+            params["totals"] = program.book("totals", 8 * pixels * channels, per_thread=True)
         program.add_job(
             "roi_forward" if problem.is_forward else "roi_backward",
             params | {"block_channels": block},
@@ -99,10 +105,13 @@ class ReferenceRoi(Reference[RoiProblem]):
         return Config(layouts)
 
     def plan(self, config: Config, program: Program) -> None:
-        problem = self.problem
+        problem, params = self.problem, _add_box_check(self.problem, program)
+        if not problem.is_forward:
+            pixels = prod(program.tensors[problem.src].dims[2:])
+            params["totals"] = program.book("totals", 8 * pixels, per_thread=True)
         program.add_job(
             "reference_roi" if problem.is_forward else "reference_roi_backward",
-            _add_box_check(problem, program),
+            params,
             items=prod(program.tensors[problem.result].dims[:2]),
             cycles=program.tensors[problem.dst].desc.size * 200,
         )

@@ -91,3 +91,11 @@ def test_many_threads():
         list(pool.map(convolve, [3 + i % 7 for i in range(400)]))
     info = dnn.cache_info()
     assert info.hits + info.misses == 400 and info.nbytes <= info.limit
+
+
+def test_the_longest_concat_is_planned_once():
+    parts = [np.full((1, 4), index, np.float32) for index in range(4092)]
+    dnn.cache_clear()
+    for _ in range(2):
+        np.testing.assert_array_equal(dnn.functional.concat(parts, 0), np.concatenate(parts))
+    assert dnn.cache_info()[:2] == (1, 1)

@@ -172,7 +172,11 @@ def test_ranking(engine, rng, dtype, length):
             check_exactly(
                 engine, descriptor(src=md(x, layout), axis=1), expected=find(keys, 1), src=x
             )
-    for k, largest in ((min(length, 5), True), (min(length, 40), False)):
+    for k, largest in (
+        (min(length, 5), True),
+        (min(length, 12), False),
+        (min(length, 70), length < 200),
+    ):
         expected = dict(zip(("dst", "indices"), oracle.top_k(x, k, 1, largest), strict=True))
         check_exactly(
             engine, dnn.TopKDesc(src=md(x), k=k, largest=largest), expected=expected, src=x

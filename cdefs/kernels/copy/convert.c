@@ -55,8 +55,10 @@ INLINE void quantize_vector(enum data_type dst, int is_affine, struct affine k, 
     vf32 low = vf32_splat(dst == TYPE_S8 ? -128 : 0);
     vs32 codes[4];
     UNROLLED_FOR (int v = 0; v < 4; v++) {
-        vf32 x = vf32_nan_to_zero(apply(is_affine, k, vf32_load(from + v * VLEN)));
-        codes[v] = vf32_round_to_s32(vf32_clamp(x, low, low + 255));
+        vf32 x = apply(is_affine, k, vf32_load(from + v * VLEN));
+        codes[v] = dst == TYPE_BOOL
+                       ? (x != 0) & 1
+                       : vf32_round_to_s32(vf32_clamp(vf32_nan_to_zero(x), low, low + 255));
     }
     vs32_store(to, (vs32)vu8_narrow(codes, dst == TYPE_S8));
 }
@@ -74,7 +76,7 @@ INLINE void convert_as(enum data_type src, enum data_type dst, int is_affine, st
             continue;
         }
         int64_t x = 0;
-        if (dst == TYPE_S8 || dst == TYPE_U8)
+        if (dst_size == 1)
             for (; x + VBYTES <= r.n; x += VBYTES)
                 quantize_vector(dst, is_affine, k, (const f32 *)from + x, to + x);
         for (; x < r.n; x += VLEN) {

@@ -32,14 +32,21 @@ INLINE void through_s32(enum data_type src, enum data_type dst, int is_cast, con
 INLINE void between_bytes(enum data_type src, enum data_type dst, int is_cast, const char *from,
                           char *to, int64_t n)
 {
-    for (int64_t i = 0; i < n; i += VBYTES) {
-        vu8 x = vu8_load_upto(from + i, n - i), top_bit = (vu8)((vs8)x < 0);
-        if (src == TYPE_BOOL || dst == TYPE_BOOL)
-            x = (vu8)(x != 0) & 1;
-        else if (!is_cast && src != dst)
-            x = byte_is_signed(src) ? x & ~top_bit : (x | top_bit) & 127;
-        vu8_store_upto(to + i, x, n - i);
+    int64_t i = 0;
+#define CONVERT_EACH(result)                                                                       \
+    for (; i + VBYTES <= n; i += VBYTES) {                                                         \
+        vu8 x = (vu8)vs32_load(from + i);                                                          \
+        vs32_store(to + i, (vs32)(result));                                                        \
     }
+    if (src == TYPE_BOOL || dst == TYPE_BOOL)
+        CONVERT_EACH(lanes_min(TYPE_U8, x, lanes_splat(1, 1)))
+    else if (is_cast || src == dst)
+        CONVERT_EACH(x)
+    else
+        CONVERT_EACH(byte_is_signed(src) ? lanes_max(src, x, (vu8){0})
+                                         : lanes_min(src, x, lanes_splat(1, 127)))
+    for (; i < n; i++)
+        convert_scalar(src, from + i, dst, to + i, is_cast);
 }
 
 /* Few instruction sets convert 64-bit lanes, so vectors of small values go through s32. */

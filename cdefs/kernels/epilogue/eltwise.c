@@ -49,10 +49,11 @@ INLINE vf32 gelu_tanh_argument(vf32 x, float cubic)
  * from `factor`, so it leaves the range of f32 only if the result does. */
 INLINE vf32 whole_power(vf32 factor, vf32 x, int exponent)
 {
+    if (exponent == -1)
+        return factor / x;
     if (exponent < 0) {
-        factor /= x;
-        exponent = -exponent - 1;
-        x = exponent ? 1 / x : x;
+        x = 1 / x;
+        exponent = -exponent;
     }
     for (; exponent > 0; exponent--)
         factor *= x;
@@ -168,10 +169,27 @@ INLINE int form_of(const struct eltwise *op)
     return op->algorithm == ELTWISE_RELU && op->alpha == 0 ? PLAIN_RELU : (int)op->algorithm;
 }
 
+/* The usual exponents are constants, so that their multiplications unroll. */
+NOINLINE int run_usual_power(struct eltwise op, const f32 *src, f32 *dst, int64_t count)
+{
+#define POWER(form, exponent)                                                                      \
+    if (op.beta == exponent)                                                                       \
+    return run_as(form, (struct eltwise){ELTWISE_POW, op.alpha, exponent}, src, dst, count), 1
+    POWER(WHOLE_POWER, 2);
+    POWER(WHOLE_POWER, 3);
+    POWER(WHOLE_POWER, -1);
+    POWER(WHOLE_POWER, -2);
+    POWER(HALF_POWER, 0.5f);
+    POWER(HALF_POWER, -0.5f);
+    return 0;
+}
+
 void eltwise_run(const struct eltwise *op, const f32 *src, f32 *dst, int64_t count)
 {
 #define CASE(constant)                                                                             \
     case constant: run_as(constant, *op, src, dst, count); break
+    if (op->algorithm == ELTWISE_POW && run_usual_power(*op, src, dst, count))
+        return;
     switch (form_of(op)) {
         CASE(PLAIN_RELU);
         CASE(ELTWISE_RELU);

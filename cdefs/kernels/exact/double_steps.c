@@ -48,6 +48,7 @@ INLINE vf64 apply(int algorithm, vf64 x, vf64 y)
     case BINARY_OR: return truth((x != 0) | (y != 0));
     case BINARY_XOR: return truth((x != 0) ^ (y != 0));
     case STEP_NEGATE: return -x;
+    case STEP_SQUARE: return x * x;
     case STEP_ABS: return (vf64)((vs64)x & INT64_MAX);
     case BINARY_PRELU: return choose(x < 0, x * y, x);
     }
@@ -65,6 +66,7 @@ void step_doubles(int algorithm, const struct step_run *given)
         EACH_BINARY_ALGORITHM(CASE)
         CASE(STEP_NEGATE)
         CASE(STEP_ABS)
+        CASE(STEP_SQUARE)
     }
 }
 

@@ -90,20 +90,29 @@ static void run_piece(const struct exact_params *p, const struct context *ctx,
         if (p->lanes == TYPE_NONE)
             step_doubles(steps[s].algorithm, &run);
         else
-            step_integers(p->lanes, steps[s].algorithm, p->wraps, &run);
+            step_integers(p->lanes, steps[s].algorithm, p->steps_wrap, &run);
     }
     if (run.x != dst || p->dst.type != p->lanes)
         store(p, ctx, run.x, dst, piece->count);
+}
+
+/* Whether there is one step, which can work on the operands' own memory, and so needs no buffer. */
+INLINE int is_direct(const struct exact_params *p)
+{
+    const struct operand *x = &p->steps[0].operand, *y = &p->steps[p->step_count - 1].operand;
+    return p->step_count == 2 && p->dst.type == p->lanes && x->type == p->lanes && x->col_stride &&
+           (y->type == p->lanes || !y->col_stride);
 }
 
 /* Each operand is contiguous or constant along a row, and dst is contiguous. */
 KERNEL(exact, exact_params)
 {
     struct patch b = take_patch(&p->grid, &item);
-    int64_t size = lane_size(p), most = PIECE_BYTES / size, end = b.col + b.cols;
+    int64_t size = lane_size(p), end = b.col + b.cols;
+    int64_t direct = is_direct(p) ? (b.cols * size & -VBYTES) / size : 0;
     for (int64_t row = b.row; row < b.row + b.rows; row++)
-        for (int64_t col = b.col; col < end; col += most) {
-            int64_t count = min64(most, end - col);
+        for (int64_t col = b.col, count; col < end; col += count) {
+            count = col == b.col && direct ? direct : min64(PIECE_BYTES / size, end - col);
             run_piece(p, ctx,
                       &(struct piece){row, col, count, (count * size + VBYTES - 1) & -VBYTES});
         }

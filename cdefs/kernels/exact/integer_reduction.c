@@ -33,6 +33,26 @@ INLINE total element(enum data_type type, const void *src, int64_t index)
     return type == TYPE_NONE ? ((const total *)src)[index] : load_integer(type, src, index);
 }
 
+/* 64 bits are enough for most, and quicker. */
+INLINE total reduce_scalars(enum reduce_op op, enum data_type type, int wraps, const void *src,
+                            int64_t i, int64_t stride, int64_t count)
+{
+    if (type == TYPE_NONE || op == REDUCE_MUL || (op == REDUCE_SUM && type == TYPE_S64)) {
+        total result = identity(op);
+        for (; count > 0; count--, i += stride)
+            result = join(op, wraps, result, element(type, src, i));
+        return result;
+    }
+    int64_t result = (int64_t)identity(op);
+    for (; count > 0; count--, i += stride) {
+        int64_t x = load_integer(type, src, i);
+        result = op == REDUCE_SUM   ? result + x
+                 : op == REDUCE_MAX ? max64(result, x)
+                                    : min64(result, x);
+    }
+    return result;
+}
+
 /* Ties go to even. */
 static total nearest_quotient(total x, int64_t divisor)
 {
@@ -115,7 +135,19 @@ INLINE total reduce_row(enum reduce_op op, enum data_type type, int wraps, const
 {
     total result = identity(op);
     int64_t i = span.first, end = i + span.count;
-    if (has_vectors(op, type) && span.count >= 2 * lanes_of(op, type)) {
+    if (op == REDUCE_SUM && type_size(type) == 1 && span.count >= VBYTES) {
+        /* s8 is summed as u8, with 128 added to each. */
+        vu64 sums = {0};
+        for (; i + VBYTES <= end; i += VBYTES) {
+            vu8 x = (vu8)vs32_load(src + i);
+            sums +=
+                vu8_sum_eights(type == TYPE_BOOL ? (vu8)(x != 0) & 1 : x ^ (u8)type_lowest(type));
+        }
+        int64_t sum = type_lowest(type) * (i - span.first);
+        UNROLLED_FOR (int k = 0; k < VLEN / 2; k++)
+            sum += (int64_t)sums[k];
+        result = sum;
+    } else if (has_vectors(op, type) && span.count >= 2 * lanes_of(op, type)) {
         int64_t lanes = lanes_of(op, type), size = type_size(type);
         struct sums a = start(op, type), b = a;
         for (; i + 2 * lanes <= end; i += 2 * lanes) {
@@ -140,9 +172,44 @@ INLINE total reduce_row(enum reduce_op op, enum data_type type, int wraps, const
             i = end;
         }
     }
-    for (; i < end; i++)
-        result = join(op, wraps, result, element(type, src, i));
-    return result;
+    return join(op, wraps, result, reduce_scalars(op, type, wraps, src, i, 1, end - i));
+}
+
+INLINE void take_rows(enum reduce_op op, enum data_type type, int rows, struct sums *sums,
+                      int64_t vectors, const char *src, int64_t step)
+{
+    for (int64_t v = 0; v < vectors; v++, src += lanes_of(op, type) * type_size(type)) {
+        struct sums next = sums[v];
+        UNROLLED_FOR (int r = 0; r < rows; r++)
+            next = take(op, type, next, src + r * step);
+        sums[v].whole = next.whole;
+        if (op == REDUCE_SUM && type_size(type) > 1)
+            sums[v].upper = next.upper;
+    }
+}
+
+/* Stores the results at once, if `whole` holds them and they need no division. */
+INLINE int store_vector(enum reduce_op op, enum data_type type, const struct reduce_params *p,
+                        struct sums s, void *dst, int64_t index)
+{
+    char *to = (char *)dst + index * type_size(p->dst_type);
+    if (p->divisor != 1 || !type_is_integer(p->dst_type))
+        return 0;
+    if (op == REDUCE_SUM && type_size(type) == 1) {
+        vs32_store_as(p->dst_type, to, (vs32)s.whole, p->wraps);
+        return 1;
+    }
+    if (p->dst_type != type || type == TYPE_BOOL)
+        return 0;
+    if (op == REDUCE_SUM && !p->wraps) { /* a sum fits if its upper half is well within range */
+        int64_t size = type_size(type), limit = 1ll << (4 * size - 2);
+        vu8 is_large = lanes_greater(type, s.upper, lanes_splat(size, limit)) |
+                       lanes_greater(type, lanes_splat(size, -limit), s.upper);
+        if (vs32_any((vs32)is_large))
+            return 0;
+    }
+    vs32_store(to, (vs32)s.whole);
+    return 1;
 }
 
 /* Returns how many of the columns it has done, which is those that fill vectors. */
@@ -153,17 +220,13 @@ INLINE int64_t reduce_columns(enum reduce_op op, enum data_type type, const stru
     int64_t lanes = lanes_of(op, type), vectors = cols / lanes, size = type_size(type);
     for (int64_t v = 0; v < vectors; v++)
         sums[v] = start(op, type);
-    for (int64_t r = 0; r < rows; r++, src += p->grid.cols * size)
-        for (int64_t v = 0; v < vectors; v++) {
-            struct sums next = take(op, type, sums[v], src + v * lanes * size);
-            sums[v].whole = next.whole;
-            if (op == REDUCE_SUM && size > 1)
-                sums[v].upper = next.upper;
-        }
+    int64_t step = p->grid.cols * size;
+    for (; rows >= 4; rows -= 4, src += 4 * step)
+        take_rows(op, type, 4, sums, vectors, src, step);
+    for (; rows > 0; rows--, src += step)
+        take_rows(op, type, 1, sums, vectors, src, step);
     for (int64_t v = 0; v < vectors; v++)
-        if (op != REDUCE_SUM && p->dst_type == type && type != TYPE_BOOL)
-            vs32_store((char *)dst + (first + v * lanes) * size, (vs32)sums[v].whole);
-        else
+        if (!store_vector(op, type, p, sums[v], dst, first + v * lanes))
             for (int64_t k = 0; k < lanes; k++)
                 store_result(p, dst, first + v * lanes + k, lane(op, type, &sums[v], k));
     return vectors * lanes;
@@ -186,15 +249,14 @@ INLINE void reduce_as(enum reduce_op op, enum data_type type, const struct reduc
             c += reduce_columns(op, type, p, src + (s.first * stride + c) * type_size(type),
                                 s.count, b.cols, dst, r * stride + c);
         for (; c < b.col + b.cols; c++) {
-            total result = identity(op);
-            for (int64_t k = s.first; k < s.first + s.count; k++)
-                result = join(op, p->wraps, result, element(type, src, k * stride + c));
-            store_result(p, dst, r * stride + c, result);
+            store_result(
+                p, dst, r * stride + c,
+                reduce_scalars(op, type, p->wraps, src, s.first * stride + c, stride, s.count));
         }
     }
 }
 
-/* A chunk is under 2^15 elements. */
+/* A chunk is at most 2^13 elements. */
 KERNEL(reduce_integers, reduce_params)
 {
     struct patch b = take_patch(&p->grid, &item);

@@ -32,7 +32,7 @@ INLINE vu8 subtract(enum data_type type, int wraps, vu8 x, vu8 y)
 
 INLINE vu8 absolute(enum data_type type, int wraps, vu8 x)
 {
-    return lanes_select(lanes_negative(type, x), subtract(type, wraps, (vu8){0}, x), x);
+    return type == TYPE_U8 ? x : lanes_max(type, subtract(type, wraps, (vu8){0}, x), x);
 }
 
 /* Whether every s64 lane of both would fit in s32. */
@@ -63,6 +63,15 @@ INLINE vu8 multiply(enum data_type type, int wraps, vu8 x, vu8 y)
 /* Rounds toward zero, for y other than 0 and -1. A double tells any two s32 quotients apart. */
 INLINE vu8 quotient_of(enum data_type type, vu8 x, vu8 y)
 {
+    if (type == TYPE_U8) { /* so does a float for bytes */
+        vu32 quotients = {0};
+        UNROLLED_FOR (int shift = 0; shift < 32; shift += 8) {
+            vf32 above = vf32_from_s32((vs32)((vu32)x >> shift & 255)),
+                 below = vf32_from_s32((vs32)((vu32)y >> shift & 255));
+            quotients |= (vu32) __builtin_convertvector(above / below, vs32) << shift;
+        }
+        return (vu8)quotients;
+    }
     if (type == TYPE_S32)
         return (vu8) __builtin_convertvector(WIDEN((vs32)x) / WIDEN((vs32)y), vs32);
     return (vu8)((vs64)x / (vs64)y);
@@ -72,7 +81,8 @@ INLINE vu8 quotient_of(enum data_type type, vu8 x, vu8 y)
 INLINE vu8 divide(enum data_type type, int algorithm, int wraps, vu8 x, vu8 y)
 {
     vu8 zero = {0}, one = SPLAT(1);
-    vu8 by_zero = lanes_equal(type, y, zero), by_minus_one = lanes_equal(type, y, ~zero);
+    vu8 by_zero = lanes_equal(type, y, zero),
+        by_minus_one = type == TYPE_U8 ? zero : lanes_equal(type, y, ~zero);
     vu8 divisor = lanes_select(by_zero | by_minus_one, one, y);
     vu8 quotient = quotient_of(type, x, divisor);
     vu8 rest = lanes_subtract(type, x, lanes_multiply(type, quotient, divisor));
@@ -131,8 +141,10 @@ INLINE vu8 apply(enum data_type type, int algorithm, int wraps, vu8 x, vu8 y)
     case BINARY_XOR: return (not_x ^ not_y) & one;
     case STEP_NEGATE: return subtract(type, wraps, zero, x);
     case STEP_ABS: return absolute(type, wraps, x);
+    case STEP_SQUARE: return multiply(type, wraps, x, x);
     }
-    if (type_size(type) == 1)
+    if (type_size(type) == 1 &&
+        (type != TYPE_U8 || algorithm == BINARY_DIV || algorithm == BINARY_POW))
         unknown_type();
     switch (algorithm) {
     case BINARY_POW: return power(type, wraps, x, y);
@@ -146,15 +158,17 @@ INLINE void step_as(enum data_type type, int algorithm, int wraps, struct step_r
 {
 #define CASE(constant)                                                                             \
     case constant:                                                                                 \
-        if (wraps)                                                                                 \
-            STORE_EACH(run, apply(type, constant, 1, x, y));                                       \
-        else                                                                                       \
-            STORE_EACH(run, apply(type, constant, 0, x, y));                                       \
+        if (wraps) {                                                                               \
+            STORE_EACH(run, apply(type, constant, 1, x, y))                                        \
+        } else {                                                                                   \
+            STORE_EACH(run, apply(type, constant, 0, x, y))                                        \
+        }                                                                                          \
         break;
     switch (algorithm) {
         EACH_BINARY_ALGORITHM(CASE)
         CASE(STEP_NEGATE)
         CASE(STEP_ABS)
+        CASE(STEP_SQUARE)
     }
 }
 

@@ -12,14 +12,12 @@ struct step_run {
 
 /* Stores `result`, an expression in the vectors x and y, over the run. */
 #define STORE_EACH(run, result)                                                                    \
-    do {                                                                                           \
-        int64_t i = 0;                                                                             \
-        const char *next_y = run.y;                                                                \
-        for (; i + VBYTES <= run.bytes; i += VBYTES, next_y += run.y_step) {                       \
-            vu8 x = (vu8)vs32_load(run.x + i), y = (vu8)vs32_load(next_y);                         \
-            vs32_store(run.dst + i, (vs32)(result));                                               \
-        }                                                                                          \
-    } while (0)
+    _Pragma("GCC unroll 2") for (int64_t i = 0, j = 0; i < run.bytes;                              \
+                                 i += VBYTES, j += run.y_step)                                     \
+    {                                                                                              \
+        vu8 x = (vu8)vs32_load(run.x + i), y = (vu8)vs32_load(run.y + j);                          \
+        vs32_store(run.dst + i, (vs32)(result));                                                   \
+    }
 
 /* `bytes` is a multiple of VBYTES. */
 #define step_integers BASE_NAME(step_integers)

@@ -2,24 +2,19 @@
 #include "kernels/indexing/keys.h"
 #include "kernels/rowwise/rows.h"
 
-INLINE vs32 larger(vs32 a, vs32 b)
-{
-    return vs32_select(a > b, a, b);
-}
-
 /* The best of SCREEN elements from `first`. */
 INLINE int64_t best_of_screen(enum data_type type, struct order o, const char *x, int64_t first)
 {
     vs32 keys[SCREEN / VLEN], most = vs32_splat(INT32_MIN), found = most;
     UNROLLED_FOR (int v = 0; v < SCREEN / VLEN; v++)
-        most = larger(most, keys[v] = keys_of(type, o, x, first + v * VLEN));
+        most = vs32_max(most, keys[v] = keys_of(type, o, x, first + v * VLEN));
     UNROLLED_FOR (int step = VLEN / 2; step; step /= 2)
-        most = larger(most, (vs32)vf32_permute((vf32)most, vs32_iota() ^ step));
+        most = vs32_max(most, (vs32)vf32_permute((vf32)most, vs32_iota() ^ step));
     /* Places are negated, so that the first is the largest. */
     UNROLLED_FOR (int v = SCREEN / VLEN - 1; v >= 0; v--)
         found = vs32_select(keys[v] == most, -(vs32_iota() + v * VLEN), found);
     UNROLLED_FOR (int step = VLEN / 2; step; step /= 2)
-        found = larger(found, (vs32)vf32_permute((vf32)found, vs32_iota() ^ step));
+        found = vs32_max(found, (vs32)vf32_permute((vf32)found, vs32_iota() ^ step));
     return first - found[0];
 }
 
@@ -64,7 +59,7 @@ INLINE void best_of_columns(enum data_type type, struct order o, const char *x, 
         for (int64_t v = 0; v < vectors; v++) {
             vs32 keys = keys_of(type, o, x, k * stride + min64(v * VLEN, cols - VLEN));
             best[v] = vs32_select(keys > best_keys[v], vs32_splat((int32_t)k), best[v]);
-            best_keys[v] = larger(keys, best_keys[v]);
+            best_keys[v] = vs32_max(keys, best_keys[v]);
         }
     for (int64_t v = 0; v < vectors; v++)
         vs32_store_as(TYPE_S64, dst + min64(v * VLEN, cols - VLEN), best[v], 0);

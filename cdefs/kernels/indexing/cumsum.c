@@ -1,5 +1,5 @@
 /* f32 is summed in double precision, in order, so every path gives the same bits. s64 wraps. */
-#include "in_doubles.h"
+#include "doubles.h"
 #include "include/indexing.h"
 #include "kernels/rowwise/rows.h"
 
@@ -12,31 +12,48 @@ INLINE void finish_row(const f32 *x, f32 *y, int64_t first, int64_t length, doub
 /* VLEN rows at once, transposed so that each has a lane. */
 static void sum_band(const f32 *x, f32 *y, int64_t length)
 {
-    wide_f64 sum = {0};
+    struct doubles sum = {0};
     int64_t i = 0;
     for (; i + VLEN <= length; i += VLEN) {
         vf32 tile[VLEN];
+        /* Short rows are too many streams for the processor to follow, so this fetches the next
+         * band. */
+        UNROLLED_FOR (int line = 0; line < VLEN * VLEN; line += 16) {
+            __builtin_prefetch(x + (length + i) * VLEN + line);
+            __builtin_prefetch(y + (length + i) * VLEN + line);
+        }
         UNROLLED_FOR (int r = 0; r < VLEN; r++)
             tile[r] = vf32_load(x + r * length + i);
         vf32_transpose(tile);
         UNROLLED_FOR (int k = 0; k < VLEN; k++)
-            tile[k] = NARROW(sum += WIDEN(tile[k]));
+            tile[k] = vf32_from_doubles(sum = doubles_add(sum, tile[k]));
         vf32_transpose(tile);
         UNROLLED_FOR (int r = 0; r < VLEN; r++)
             vf32_store(y + r * length + i, tile[r]);
     }
     for (int r = 0; r < VLEN && i < length; r++)
-        finish_row(x + r * length, y + r * length, i, length, sum[r]);
+        finish_row(x + r * length, y + r * length, i, length, doubles_lane(sum, r));
 }
 
 static void sum_float_columns(const f32 *x, f32 *y, int64_t length, int64_t stride, int64_t cols)
 {
-    _Alignas(vf32) double sums[SCAN_COLUMNS];
-    memset(sums, 0, (size_t)ceil_div(cols, VLEN) * sizeof(wide_f64));
+    struct doubles sums[SCAN_COLUMNS / VLEN];
+    if (cols < VLEN) { /* a vector's partial stores would cost more than they save */
+        for (int64_t first = 0; first < length; first += SCAN_COLUMNS)
+            for (int64_t c = 0; c < cols; c++) {
+                double *carried = (double *)sums + c, sum = first ? *carried : 0;
+                for (int64_t k = first; k < min64(first + SCAN_COLUMNS, length); k++)
+                    y[k * stride + c] = (float)(sum += x[k * stride + c]);
+                *carried = sum;
+            }
+        return;
+    }
+    memset(sums, 0, (size_t)ceil_div(cols, VLEN) * sizeof *sums);
     for (int64_t k = 0; k < length; k++, x += stride, y += stride)
         FOR_VECTORS(0, cols, {
-            wide_f64 *sum = (wide_f64 *)(sums + i);
-            vf32_store_upto(y + i, NARROW(*sum += WIDEN(vf32_load_upto(x + i, n))), n);
+            struct doubles *sum = &sums[(uint64_t)i / VLEN];
+            *sum = doubles_add(*sum, vf32_load_upto(x + i, n));
+            vf32_store_upto(y + i, vf32_from_doubles(*sum), n);
         });
 }
 

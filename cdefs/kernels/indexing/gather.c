@@ -38,6 +38,29 @@ INLINE int is_run(struct line l, int64_t size)
     return l.index_step == 0 && l.list_step == size && l.table_step == size;
 }
 
+/* `rows` slices of `bytes` each, evenly spaced in the cursor. */
+NOINLINE void gather_runs(struct axis a, const struct cursor *c, int64_t rows, int64_t bytes)
+{
+    char *to = c->at[0];
+    const char *table = c->at[1], *index = c->at[2];
+    int64_t to_step = c->steps[0], table_step = c->steps[1], index_step = c->steps[2];
+    /* The processor cannot guess where a slice starts, so that is fetched a few slices ahead. */
+    int64_t ahead = bytes < 512 ? 8 : 1, fetched = min64(bytes, 256);
+    for (; rows > 0; rows--, to += to_step, table += table_step, index += index_step) {
+        if (rows > ahead) {
+            const char *next = table + ahead * table_step +
+                               offset_of(a, *(const s64 *)(index + ahead * index_step));
+            for (int64_t byte = 0; byte < fetched; byte += 64)
+                __builtin_prefetch(next + byte);
+        }
+        const char *from = table + offset_of(a, *(const s64 *)index);
+        if (bytes >= 1024)
+            memcpy(to, from, (size_t)bytes);
+        else
+            copy_run(to, from, bytes);
+    }
+}
+
 INLINE void gather_rows(int64_t size, const struct gather_params *p, const struct context *ctx,
                         int64_t item)
 {
@@ -45,19 +68,18 @@ INLINE void gather_rows(int64_t size, const struct gather_params *p, const struc
     FOR_ROWS (c, &p->walk, ctx, item, 3) {
         struct line l = along_row(&p->walk, &c, size);
         if (is_run(l, size)) {
-            /* The processor cannot guess where the next slice starts. */
-            if (c.even) {
-                const char *next =
-                    l.table + c.steps[1] + offset_of(a, *(const s64 *)(c.at[2] + c.steps[2]));
-                for (int64_t byte = 0; byte < min64(l.count * size, 512); byte += 64)
-                    __builtin_prefetch(next + byte);
-            }
-            copy_run(l.list, l.table + offset_of(a, *l.indices), l.count * size);
-            continue;
+            int64_t more = min64(c.even, c.end - c.row - 1);
+            gather_runs(a, &c, more + 1, l.count * size);
+            c.row += more, c.even = 0;
+        } else if (l.list_step == size && l.index_step == 1 && !l.table_step && a.stride == size) {
+            _Pragma("GCC unroll 4") for (int64_t i = 0; i < l.count; i++) memcpy(
+                l.list + i * size, l.table + offset_of((struct axis){a.length, size}, l.indices[i]),
+                (size_t)size);
+        } else {
+            for (; l.count > 0; l.count--, l.list += l.list_step, l.table += l.table_step,
+                                l.indices += l.index_step)
+                memcpy(l.list, l.table + offset_of(a, *l.indices), (size_t)size);
         }
-        for (; l.count > 0;
-             l.count--, l.list += l.list_step, l.table += l.table_step, l.indices += l.index_step)
-            memcpy(l.list, l.table + offset_of(a, *l.indices), (size_t)size);
     }
 }
 
@@ -131,4 +153,19 @@ KERNEL(scatter, gather_params)
     } else {
         FOR_SIZE(type_size(type), PUT)
     }
+}
+
+/* Many indices are screened on all threads, so that the check reads only the blocks with a fault.
+ */
+KERNEL(screen_indices, check_indices_params)
+{
+    const s64 *indices = (const s64 *)at(ctx, p->indices) + item * p->block;
+    int64_t count = min64(p->block, p->count - item * p->block);
+    uint64_t length = (uint64_t)p->length;
+    vu64 signs = {0};
+    for (int64_t i = 0; i < count; i += VLEN / 2) {
+        vu64 shifted = (vu64)vu8_load_upto(indices + i, 8 * (count - i)) + length;
+        signs |= shifted | (2 * length - 1 - shifted);
+    }
+    ((u8 *)at(ctx, p->suspect))[item] = (u8)vs32_any((vs32)((vs64)signs < 0));
 }

@@ -1,4 +1,5 @@
 /* Pooling in f32 lanes, with a vector across contiguous channels. */
+#include "kernels/pooling/overflow.h"
 #include "kernels/pooling/runs.h"
 
 enum reduction { SUM, MAX, MAX_AND_TAP };
@@ -149,6 +150,11 @@ KERNEL(pooling_channels, pooling_params)
                 reduce_long(p, &r, run, coding, &to);
             else
                 reduce_run(p, run, &coding, &to);
+            if (may_have_overflowed(p, to.values, run->pixels, to.stride, r.channels))
+                for (int64_t i = 0; i < run->pixels; i++)
+                    for (int64_t c = 0; c < r.channels; c++)
+                        mend_average(p, ctx, (int64_t[]){r.n, r.channel + c, r.od, r.oh, col + i},
+                                     to.values + i * to.stride + c);
             col += run->pixels;
         }
         if (!p->is_direct) {

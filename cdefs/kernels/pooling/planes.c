@@ -1,5 +1,5 @@
 /* Pooling of channels-first tensors whose windows are wide enough to fill vectors. */
-#include "kernels/pooling/pooling.h"
+#include "kernels/pooling/overflow.h"
 
 /* Sums go into double precision this often, which also keeps sums of codes exact. */
 enum { PIECE = 256 * VLEN };
@@ -71,6 +71,9 @@ KERNEL(pooling_planes, pooling_params)
                                      : reduce_plane(type, 0, plane, count, &coding));              \
     }
     FOR_POOLED_TYPE(p->src.type, PLANES);
+    if (may_have_overflowed(p, data, 1, channels, channels))
+        for (int64_t c = 0; c < channels; c++)
+            mend_average(p, ctx, (int64_t[]){item, first + c, 0, 0, 0}, data + c);
     struct block block = {data, POOLING_CHANNELS, item, 1, first, channels};
     epilogue_apply(&p->epilogue, ctx, &block);
 }
@@ -115,5 +118,13 @@ KERNEL(pooling_windows, pooling_params)
         else                                                                                       \
             reduce_windows(type, 0, p, src, b.row + r, &b, data + r * b.stride, &coding)
     FOR_POOLED_TYPE(p->src.type, WINDOWS);
+    if (may_have_overflowed(p, data, b.rows, b.stride, b.cols))
+        for (int64_t r = 0; r < b.rows; r++) {
+            int64_t index[5], rest = b.row + r;
+            for (int axis = 3; axis >= 0; axis--)
+                index[axis] = take_digit(&rest, dims[axis]);
+            for (index[4] = b.col; index[4] < b.col + b.cols; index[4]++)
+                mend_average(p, ctx, index, data + r * b.stride + index[4] - b.col);
+        }
     epilogue_apply(&p->epilogue, ctx, &b);
 }

@@ -1,5 +1,5 @@
 /* Pooling in f32 lanes for channels-first tensors, with a vector along contiguous rows. */
-#include "kernels/pooling/pooling.h"
+#include "kernels/pooling/overflow.h"
 
 /* `vectors` whole vectors, or one with `n` lanes in use, each reduced over `count` rows. */
 INLINE void reduce_down(enum data_type type, int is_max, int vectors, int64_t n, const char *src,
@@ -158,6 +158,13 @@ KERNEL(pooling_rows, pooling_params)
             pool_patch(1, p, patch, &coding, out, p->is_direct ? row_stride : block.stride);
         else
             pool_patch(0, p, patch, &coding, out, p->is_direct ? row_stride : block.stride);
+        int64_t stride = p->is_direct ? row_stride : block.stride;
+        if (may_have_overflowed(p, out, patch.rows, stride, patch.cols))
+            for (int64_t r = 0, row = patch.row; r < patch.rows; r++, row++)
+                for (int64_t i = 0; i < patch.cols; i++)
+                    mend_average(p, ctx,
+                                 (int64_t[]){item, c, row / dims[3], row % dims[3], patch.col + i},
+                                 out + r * stride + i);
         if (!p->is_direct)
             epilogue_apply(&p->epilogue, ctx, &block);
     }

@@ -17,7 +17,8 @@ INLINE float *sums_at(const struct channel_norm_params *p, const struct context 
 INLINE float *coefficients_at(const struct channel_norm_params *p, const struct context *ctx,
                               int64_t image)
 {
-    return (float *)at(ctx, p->coefficients) + (p->across_batch ? 0 : image * 4 * p->norm.channels);
+    return (float *)at(ctx, p->coefficients) +
+           (p->across_batch ? 0 : image * NORM_COEFFICIENTS * p->norm.channels);
 }
 
 KERNEL(norm_sums_planar, channel_norm_params)
@@ -124,6 +125,42 @@ static struct moments group_moments(const struct channel_norm_params *p, const s
     return m;
 }
 
+/* The sums of one channel of one image, from the data, in double precision. */
+static struct moments channel_moments(const struct channel_norm_params *p,
+                                      const struct context *ctx, int64_t image, int64_t c,
+                                      float centre)
+{
+    int64_t channels = p->norm.channels,
+            first = image * channels * p->pixels + (p->is_planar ? c * p->pixels : c);
+    const f32 *diff = p->diff_dst.slot ? (const f32 *)at(ctx, p->diff_dst) + first : NULL;
+    return precise_moments(centre, (const f32 *)at(ctx, p->src) + first, diff, NULL, p->pixels,
+                           p->is_planar ? 1 : channels);
+}
+
+/* group_moments in the same way. The group's lines are channels. */
+NOINLINE struct moments precise_group_moments(const struct channel_norm_params *p,
+                                              const struct context *ctx, struct group g,
+                                              float centre)
+{
+    const f32 *scale = p->diff_dst.slot ? at(ctx, p->norm.scale) : NULL;
+    struct moments m = {centre, 0, 0};
+    for (int64_t image = g.image; image < g.end_image; image++)
+        for (int64_t c = g.line; c < g.end_line; c++) {
+            struct moments part = channel_moments(p, ctx, image, c, centre);
+            m.first += scale ? part.first * scale[c] : part.first;
+            m.second += scale ? part.second * scale[c] : part.second;
+        }
+    return m;
+}
+
+/* A power of two near an extreme `factor`, though not so large that the mean overflows. */
+INLINE double unit_for(double factor, double mean)
+{
+    if (!(factor < 0x1p-20 || factor > 0x1p20))
+        return 1;
+    return ldexp(1, ilogb(fmax(0x1p-126, fmin(fmin(factor, 0x1p100), 0x1p60 / fabs(mean)))));
+}
+
 KERNEL(norm_coefficients, channel_norm_params)
 {
     const struct norm *norm = &p->norm;
@@ -137,6 +174,15 @@ KERNEL(norm_coefficients, channel_norm_params)
         struct group g = {image, p->across_batch ? p->images : image + 1, group * lines,
                           (group + 1) * lines};
         struct moments m = norm->reads_statistics ? (struct moments){0} : group_moments(p, ctx, g);
+        double spread =
+            p->diff_dst.slot ? variances[s] : variance_from(m.first * share, m.second * share);
+        if (!norm->reads_statistics && is_out_of_range(m, spread + norm->epsilon)) {
+            g.line = group * width, g.end_line = g.line + width;
+            float centre = p->diff_dst.slot
+                               ? means[s]
+                               : (float)(precise_group_moments(p, ctx, g, 0).first * share);
+            m = precise_group_moments(p, ctx, g, centre);
+        }
         double mean, variance;
         if (norm->reads_statistics || p->diff_dst.slot) {
             mean = means[s], variance = variances[s];
@@ -146,18 +192,19 @@ KERNEL(norm_coefficients, channel_norm_params)
             if (means)
                 means[s] = (float)mean, variances[s] = (float)variance;
         }
-        double factor = 1 / sqrt(variance + norm->epsilon);
+        double factor = 1 / sqrt(variance + norm->epsilon), unit = unit_for(factor, mean);
+        double inverse = unit == 1 ? 1 : 1 / unit;
         float *out = coefficients_at(p, ctx, image);
         for (int64_t c = group * width; c < (group + 1) * width; c++) {
             double gain = scale ? factor * scale[c] : factor;
-            out[c] = (float)mean;
+            out[c] = (float)(mean * unit), out[4 * channels + c] = (float)unit;
             if (p->diff_dst.slot) {
-                out[channels + c] = (float)(-m.second * share * factor * factor * factor);
+                out[channels + c] = (float)(-m.second * share * factor * factor * factor * inverse);
                 out[2 * channels + c] = (float)(-m.first * share * factor);
                 out[3 * channels + c] = (float)gain;
             } else {
-                double lost = mean == out[c] ? 0 : (mean - out[c]) * gain;
-                out[channels + c] = (float)gain;
+                double lost = mean * unit == out[c] ? 0 : (mean - out[c] * inverse) * gain;
+                out[channels + c] = (float)(gain * inverse);
                 out[2 * channels + c] = (float)((shift ? shift[c] : 0) - lost);
             }
         }
@@ -173,11 +220,15 @@ KERNEL(norm_weight_gradients, channel_norm_params)
     for (int64_t c = b.row; c < b.row + b.rows; c++) {
         double first = 0, second = 0;
         for (int64_t image = 0; image < p->images; image++) {
-            float factor = 1 / sqrtf(variances[statistic_of(p, image, c)] + p->norm.epsilon);
+            int64_t s = statistic_of(p, image, c);
+            struct moments m = {0};
             for (int64_t chunk = 0; chunk < p->chunks; chunk++) {
-                first += sums_at(p, ctx, image, chunk)[channels + c];
-                second += (double)sums_at(p, ctx, image, chunk)[2 * channels + c] * factor;
+                m.first += sums_at(p, ctx, image, chunk)[channels + c];
+                m.second += sums_at(p, ctx, image, chunk)[2 * channels + c];
             }
+            if (is_out_of_range(m, variances[s] + p->norm.epsilon))
+                m = channel_moments(p, ctx, image, c, ((const f32 *)at(ctx, p->norm.mean))[s]);
+            first += m.first, second += m.second * (1 / sqrtf(variances[s] + p->norm.epsilon));
         }
         if (diff_scale)
             diff_scale[c] = (float)second;
@@ -193,11 +244,13 @@ INLINE void apply(int varying, const struct channel_norm_params *p, const struct
     const f32 *x = (const f32 *)at(ctx, p->src) + first;
     f32 *y = (f32 *)at(ctx, p->dst) + first;
     int64_t channels = p->norm.channels;
-    vf32 same[4];
-    UNROLLED_FOR (int k = 0; k < 4; k++)
+    vf32 same[NORM_COEFFICIENTS];
+    UNROLLED_FOR (int k = 0; k < NORM_COEFFICIENTS; k++)
         same[k] = vf32_splat(coefficients[k * channels]);
 #define COEFFICIENT(k) (varying ? vf32_load_upto(coefficients + k * channels + i, n) : same[k])
-#define AFFINE vf32_fma(vf32_load_upto(x + i, n) - COEFFICIENT(0), COEFFICIENT(1), COEFFICIENT(2))
+#define AFFINE                                                                                     \
+    vf32_fma(vf32_fma(vf32_load_upto(x + i, n), COEFFICIENT(4), -COEFFICIENT(0)), COEFFICIENT(1),  \
+             COEFFICIENT(2))
     if (p->diff_dst.slot) {
         const f32 *diff = (const f32 *)at(ctx, p->diff_dst) + first;
         FOR_VECTORS(0, count, {

@@ -1,6 +1,7 @@
 #include "kernels/rowwise/moments.h"
 
-/* A row normalizes to (x - centre - offset) * factor. The mean is in two parts to stay accurate. */
+/* A row normalizes to (x - centre - offset) * factor. The mean is in two parts to stay accurate.
+ * A row that f32 cannot handle is written as it is measured, and has a factor of 0. */
 struct row_scaling {
     float centre, offset, factor;
 };
@@ -8,6 +9,32 @@ struct row_scaling {
 INLINE int64_t statistic_index(const struct layer_norm_params *p, int64_t row)
 {
     return strided_offset(row, p->row_rank, p->row_dims, p->statistic_strides);
+}
+
+INLINE void store_statistics(const struct layer_norm_params *p, const struct context *ctx,
+                             int64_t row, double mean, double variance)
+{
+    if (p->norm.mean.slot) {
+        ((f32 *)at(ctx, p->norm.mean))[statistic_index(p, row)] = (float)mean;
+        ((f32 *)at(ctx, p->norm.variance))[statistic_index(p, row)] = (float)variance;
+    }
+}
+
+NOINLINE void normalize_precisely(const struct layer_norm_params *p, const struct context *ctx,
+                                  int64_t row)
+{
+    const struct norm *norm = &p->norm;
+    int64_t length = norm->length;
+    const f32 *x = (const f32 *)at(ctx, p->src) + row * length;
+    const f32 *scale = at(ctx, norm->scale), *shift = at(ctx, norm->shift);
+    f32 *y = (f32 *)at(ctx, p->dst) + row * length;
+    struct moments m = precise_moments(norm->rms ? 0 : x[0], x, NULL, NULL, length, 1);
+    double offset = norm->rms ? 0 : m.first / (double)length, mean = m.centre + offset;
+    double variance = variance_from(offset, m.second / (double)length),
+           factor = 1 / sqrt(variance + norm->epsilon);
+    store_statistics(p, ctx, row, mean, variance);
+    for (int64_t i = 0; i < length; i++)
+        y[i] = (float)((x[i] - mean) * factor * (scale ? scale[i] : 1) + (shift ? shift[i] : 0));
 }
 
 INLINE struct row_scaling measure(const struct layer_norm_params *p, const struct context *ctx,
@@ -22,10 +49,11 @@ INLINE struct row_scaling measure(const struct layer_norm_params *p, const struc
         m = recentred(x, norm->length);
     double offset = m.first * share;
     float variance = (float)variance_from(offset, m.second * share);
-    if (norm->mean.slot) {
-        ((f32 *)at(ctx, norm->mean))[statistic_index(p, row)] = (float)(m.centre + offset);
-        ((f32 *)at(ctx, norm->variance))[statistic_index(p, row)] = variance;
+    if (!(variance + norm->epsilon < INFINITY) || is_out_of_range(m, variance + norm->epsilon)) {
+        normalize_precisely(p, ctx, row);
+        return (struct row_scaling){0};
     }
+    store_statistics(p, ctx, row, m.centre + offset, variance);
     return (struct row_scaling){m.centre, (float)offset, 1 / sqrtf(variance + norm->epsilon)};
 }
 
@@ -59,7 +87,7 @@ KERNEL(layer_norm, layer_norm_params)
     for (int64_t r = b.row - 1; r < end; r++, now = next) {
         if (r + 1 < end)
             next = measure(p, ctx, r + 1, share);
-        if (r < b.row)
+        if (r < b.row || now.factor == 0)
             continue;
         const f32 *x = (const f32 *)at(ctx, p->src) + r * length;
         const f32 *ahead = x + (r + 1 < end ? 2 : 1) * length;
@@ -93,6 +121,8 @@ KERNEL(layer_norm_backward, layer_norm_params)
         float mean = norm->rms ? 0 : means[statistic];
         float factor = 1 / sqrtf(variances[statistic] + norm->epsilon);
         struct moments m = moments_about(mean, x, 1, diff, scale, length);
+        if (is_out_of_range(m, variances[statistic] + norm->epsilon))
+            m = precise_moments(mean, x, diff, scale, length, 1);
         float through_mean = norm->rms ? 0 : (float)(m.first / (double)length);
         float through_variance = (float)(m.second * factor / (double)length);
         FOR_VECTORS(0, length, {

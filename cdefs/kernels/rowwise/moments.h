@@ -52,3 +52,25 @@ INLINE double variance_from(double offset, double mean_square)
     double variance = mean_square - offset * offset;
     return variance < 0 ? 0 : variance;
 }
+
+/* Below this, a variance plus epsilon is made of terms that may have underflowed. */
+#define TINY_VARIANCE 0x1p-60
+
+/* Whether sums in f32 may have left its range, and must be made again by precise_moments. */
+INLINE int is_out_of_range(struct moments m, double variance_and_epsilon)
+{
+    return !(fabs(m.first) + fabs(m.second) < INFINITY) || variance_and_epsilon < TINY_VARIANCE;
+}
+
+/* moments_about in double precision, for elements that are `stride` apart. `diff` may be null. */
+static inline struct moments precise_moments(float centre, const f32 *x, const f32 *diff,
+                                             const f32 *scale, int64_t length, int64_t stride)
+{
+    struct moments m = {centre, 0, 0};
+    for (int64_t i = 0; i < length; i++) {
+        double d = (double)x[i * stride] - centre, w = diff ? diff[i * stride] : d;
+        w *= scale ? scale[i] : 1;
+        m.first += w, m.second += w * d;
+    }
+    return m;
+}

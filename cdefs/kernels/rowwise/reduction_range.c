@@ -1,5 +1,7 @@
 /* Finishes a reduction in f32, and mends the results that left its range on the way. */
+#include "doubles.h"
 #include "in_doubles.h"
+#include "kernels/rowwise/products.h"
 #include "kernels/rowwise/reduction.h"
 #include <float.h>
 
@@ -34,68 +36,59 @@ static int64_t load_piece(const struct elements *e, int64_t done, double fill, d
     for (int64_t done = 0, count; done < (e)->length; done += count) {                             \
         _Alignas(vf32) double piece[PIECE];                                                        \
         count = load_piece(e, done, fill, piece);                                                  \
-        for (int64_t i = 0; i < count; i += VLEN) {                                                \
-            wide_f64 x = *(wide_f64 *)(piece + i);                                                 \
+        for (int64_t i = 0; i < count; i += VLEN / 2) {                                            \
+            vf64 x = (vf64)vs32_load(piece + i);                                                   \
             __VA_ARGS__;                                                                           \
         }                                                                                          \
     }
+#define FOR_HALF_LANES for (int k = 0; k < VLEN / 2; k++)
 
-INLINE double sum_of_lanes(const wide_f64 *x)
+INLINE double sum_of_lanes(vf64 x)
 {
     double sum = 0;
-    for (int i = 0; i < VLEN; i++)
-        sum += (*x)[i];
+    FOR_HALF_LANES sum += x[k];
     return sum;
 }
 
-/* Each lane's exponent is moved out after every step, so that nothing overflows. */
-static double product_of(const struct elements *e)
+/* The sum of (|x| / scale)^power. */
+static double scaled_powers(const struct elements *e, double power, double scale)
 {
-    wide_f64 product = (wide_f64){0} + 1;
-    wide_s64 exponents = {0};
-    FOR_ELEMENTS(e, 1, {
-        wide_u64 bits = (wide_u64)(product * x), field = bits >> 52 & 0x7ff;
-        /* All ones, but for 0, an infinity or NaN, which stay as they are. */
-        wide_u64 is_normal = (((field - 1) | (0x7fe - field)) >> 63) - 1;
-        wide_u64 shift = (field - 1023) & is_normal;
-        exponents += (wide_s64)shift;
-        product = (wide_f64)(bits - (shift << 52));
+    vf64 sums = {0};
+    FOR_ELEMENTS(e, 0, {
+        vf64 size = (vf64)((vs64)x & INT64_MAX);
+        if (power == 1 || power == 2) {
+            sums += power == 1 ? size : size * size;
+        } else if (type_is_integer(e->axes->type)) {
+            FOR_HALF_LANES sums[k] += pow(size[k] / scale, power);
+        } else {
+            vf32 share = vf32_from_doubles((struct doubles){size / scale, {0}});
+            sums += doubles_of(vf32_scaled_pow(share, vf32_splat((float)power), 1)).low;
+        }
     })
-    double result = 1;
-    int64_t exponent = 0;
-    for (int i = 0; i < VLEN; i++)
-        result *= product[i], exponent += exponents[i];
-    return ldexp(result, (int)max64(-9999, min64(exponent, 9999)));
+    return sum_of_lanes(sums);
 }
 
 static double norm_of(const struct reduction_rule *rule, const struct elements *e)
 {
-    double power = rule->power, scale = 1;
-    wide_f64 sums = {0};
-    if (power == 1) {
-        FOR_ELEMENTS(e, 0, sums += (wide_f64)((wide_s64)x & INT64_MAX))
-    } else if (power == 2) {
-        FOR_ELEMENTS(e, 0, sums += x * x)
-    } else { /* even a double may overflow, so the largest element is made 1 */
-        vf32 sizes = {0};
-        FOR_ELEMENTS(e, 0, sizes = vf32_max(sizes, vf32_abs(NARROW(x))))
-        scale = vf32_largest(sizes);
-        scale = scale > 0 && scale < INFINITY ? scale : 1;
-        if (type_is_integer(e->axes->type))
-            FOR_ELEMENTS(e, 0,
-                         for (int k = 0; k < VLEN; k++) sums[k] += pow(fabs(x[k]) / scale, power))
-        else
-            FOR_ELEMENTS(e, 0,
-                         sums += WIDEN(vf32_scaled_pow(vf32_abs(NARROW(x / scale)),
-                                                       vf32_splat((float)power), 1)))
-    }
-    double scaled = sum_of_lanes(&sums), sum = scale == 1 ? scaled : scaled * pow(scale, power);
+    double power = rule->power, scale = 0;
+    if (power != 1 && power != 2) /* even a double may overflow, so the largest element is made 1 */
+        FOR_ELEMENTS(e, 0, FOR_HALF_LANES scale = fabs(x[k]) > scale ? fabs(x[k]) : scale)
+    scale = scale > 0 && scale < INFINITY ? scale : 1;
+    double scaled = scaled_powers(e, power, scale),
+           sum = scale == 1 ? scaled : scaled * pow(scale, power);
     double whole = sum + rule->added < rule->least ? rule->least : sum + rule->added;
     if (!rule->has_root)
         return whole;
     if (power == 2)
         return sqrt(whole);
     return whole == sum ? scale * pow(scaled, 1 / power) : pow(whole, 1 / power);
+}
+
+static double product_of(const struct elements *e)
+{
+    struct products products = empty_products();
+    FOR_ELEMENTS(e, 1, products = times(products, x))
+    return product_of_lanes(products);
 }
 
 static double reduce_again(const struct finish_reduction_params *p, const struct context *ctx,
@@ -111,9 +104,9 @@ static double reduce_again(const struct finish_reduction_params *p, const struct
         return p->rule.op == REDUCE_MAX ? -INFINITY : INFINITY;
     if (p->rule.power)
         return norm_of(&p->rule, &e);
-    wide_f64 sums = {0};
+    vf64 sums = {0};
     FOR_ELEMENTS(&e, 0, sums += x)
-    return sum_of_lanes(&sums) / p->rule.divisor;
+    return sum_of_lanes(sums) / p->rule.divisor;
 }
 
 KERNEL(finish_reduction, finish_reduction_params)

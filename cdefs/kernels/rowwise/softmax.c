@@ -133,10 +133,12 @@ INLINE vf32 gradient_term(int log, const f32 *y, const f32 *diff, int64_t n)
     return log ? vf32_load_upto(diff, n) : vf32_load_upto(diff, n) * vf32_load_upto(y, n);
 }
 
+/* The difference is taken of halves, which cannot overflow. */
 INLINE vf32 gradient(int log, const f32 *y, const f32 *diff, int64_t n, vf32 sum)
 {
     vf32 value = vf32_load_upto(y, n), d = vf32_load_upto(diff, n);
-    return log ? d - vf32_exp_quick(vf32_min(vf32_splat(88), value)) * sum : value * (d - sum);
+    return log ? d - vf32_exp_quick(vf32_min(vf32_splat(88), value)) * sum
+               : (value + value) * (d * 0.5f - sum * 0.5f);
 }
 
 KERNEL(softmax_backward_rows, softmax_params)

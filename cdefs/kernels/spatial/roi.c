@@ -174,7 +174,31 @@ KERNEL(roi_forward, roi_params)
         }
 }
 
-INLINE void spread_bin(const struct bin *b, int64_t channels, const f32 *gradients, f32 *image)
+/* Keeps the gradient of a pixel that very many bins share accurate. After every LONGEST_SUM terms,
+ * its sums move from the image to `totals`, which is written only then. */
+struct long_sums {
+    int64_t *terms;
+    double *totals;
+    int64_t channels;
+};
+
+NOINLINE void move_sums(const struct long_sums *s, int64_t pixel, f32 *sums)
+{
+    double *totals = s->totals + pixel * s->channels;
+    for (int64_t c = 0; c < s->channels; c++) {
+        totals[c] = s->terms[pixel] > LONGEST_SUM ? totals[c] + sums[c] : sums[c];
+        sums[c] = 0;
+    }
+}
+
+INLINE void count_term(const struct long_sums *s, int64_t pixel, f32 *sums)
+{
+    if (s->terms && (++s->terms[pixel] & (LONGEST_SUM - 1)) == 0)
+        move_sums(s, pixel, sums);
+}
+
+INLINE void spread_bin(const struct bin *b, const struct long_sums *s, int64_t channels,
+                       const f32 *gradients, f32 *image)
 {
     for (int64_t y = b->rows.first; y < b->rows.first + b->rows.count; y++)
         for (int64_t x = b->cols.first; x < b->cols.first + b->cols.count; x++) {
@@ -186,6 +210,7 @@ INLINE void spread_bin(const struct bin *b, int64_t channels, const f32 *gradien
                     vf32_fma(vf32_load_upto(gradients + c, n), weight, vf32_load_upto(to + c, n));
                 vf32_store_upto(to + c, sum, n);
             }
+            count_term(s, row.low * b->width + col.low, to);
         }
 }
 
@@ -199,6 +224,9 @@ KERNEL(roi_backward, roi_params)
     for (int64_t i = 0; i < pixels; i++)
         for (int64_t k = 0; k < channels; k += VLEN)
             vf32_store_upto(image + i * dims[1] + k, (vf32){0}, channels - k);
+    struct long_sums sums = {at(ctx, p->terms), at(ctx, p->totals), channels};
+    if (sums.terms)
+        memset(sums.terms, 0, (size_t)pixels * sizeof *sums.terms);
     for (int64_t r = 0; r < p->dst.dims[0]; r++) {
         const struct roi_box *box = (const struct roi_box *)at(ctx, p->boxes) + r;
         if (box->batch != item)
@@ -211,15 +239,21 @@ KERNEL(roi_backward, roi_params)
                 const f32 *gradients = output_at(ctx, &p->dst, r, c, i, j);
                 if (ys.spans) {
                     struct bin b = {ys.spans[i],       xs.spans[j], ys.taps, xs.taps,
-                                    dims[3] * dims[1], dims[1],     0};
-                    spread_bin(&b, channels, gradients, image);
+                                    dims[3] * dims[1], dims[1],     dims[3]};
+                    spread_bin(&b, &sums, channels, gradients, image);
                     continue;
                 }
                 /* The workspace is the caller's, so it may hold anything. */
                 const s32 *places = (const s32 *)output_at(ctx, &p->workspace, r, c, i, j);
                 for (int64_t k = 0; k < channels; k++)
-                    if (places[k] >= 0 && places[k] < pixels)
+                    if (places[k] >= 0 && places[k] < pixels) {
                         image[places[k] * dims[1] + k] += gradients[k];
+                        count_term(&sums, places[k], image + places[k] * dims[1]);
+                    }
             }
     }
+    for (int64_t i = 0; sums.terms && i < pixels; i++)
+        for (int64_t k = 0; sums.terms[i] >= LONGEST_SUM && k < channels; k++)
+            image[i * dims[1] + k] =
+                (float)(image[i * dims[1] + k] + sums.totals[i * channels + k]);
 }
