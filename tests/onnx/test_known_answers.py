@@ -129,3 +129,10 @@ def test_functions_made_of_others_are_accurate_everywhere(run, name):
     with np.errstate(all="ignore"):
         expected = getattr(np, name.replace("A", "arc").lower())(g.feeds[x].astype(float))
     np.testing.assert_allclose(run(g, getattr(g, name)(x))[0], expected, rtol=2e-6)
+
+
+def test_an_exported_atan2_finds_the_phase_pi_for_a_negative_mean(run):
+    g = Builder()
+    spectrum = g.STFT(g.input(-np.ones((1, 4, 1), np.float32)), 4, f32(1, 1, 1, 1))
+    ((real, imaginary, *_),) = run(g, spectrum)
+    assert real == -4 and 0 < imaginary < 1e-12

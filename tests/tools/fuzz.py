@@ -4,6 +4,7 @@ A parser may accept its text, or refuse it with its own error. What it accepts m
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -130,6 +131,8 @@ def main(seconds, name=None):
             )
         return
     target = {target.__name__: target for target in SEEDS}[name]
+    if target is onnx_models:  # a valid model may ask for any amount of memory
+        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
     FINDINGS.mkdir(parents=True, exist_ok=True)
     os.chdir(tempfile.mkdtemp(dir=FINDINGS))
     Path("corpus").mkdir()

@@ -14,8 +14,13 @@ _MAX_FRAME = 4096
 
 
 def _fourier_basis(bins: int, length: int) -> Array:
-    """The real and then the imaginary row of each bin."""
-    angles = -2 * np.pi / length * (np.outer(np.arange(bins), np.arange(length)) % length)
+    """The real and then the imaginary row of each bin.
+
+    Exporters spell atan2 so that it gives -pi for a negative number whose imaginary part is 0,
+    where PyTorch gives pi. With angles in (0, 2 pi], the rounding of pi leaves such a first bin
+    a tiny positive imaginary part, as ONNX Runtime's rounding does.
+    """
+    angles = 2 * np.pi * (1 - np.outer(np.arange(bins), np.arange(length)) % length / length)
     return np.stack([np.cos(angles), np.sin(angles)], 1).reshape(-1, 1, length)
 
 
