@@ -136,3 +136,9 @@ def test_an_exported_atan2_finds_the_phase_pi_for_a_negative_mean(run):
     spectrum = g.STFT(g.input(-np.ones((1, 4, 1), np.float32)), 4, f32(1, 1, 1, 1))
     ((real, imaginary, *_),) = run(g, spectrum)
     assert real == -4 and 0 < imaginary < 1e-12
+
+
+def test_multinomial_draws_each_class_as_often_as_it_should(run):
+    g = Builder()
+    (drawn,) = run(g, g.Multinomial(g.input(np.log(f32([1, 3, 6]))), sample_size=4000, seed=1.0))
+    assert np.bincount(drawn) / 4000 == pytest.approx([0.1, 0.3, 0.6], abs=0.03)

@@ -110,3 +110,14 @@ def random_uniform_like(
 def bernoulli(x: Value, *, dtype: int = 0, seed: float | None = None) -> Value:
     draws = _random(x.graph, "uniform", (0, 1), seed, F32, x.dims)
     return ops.cast(ops.binary(draws, x, "lt"), native_type(dtype) if dtype else x.dtype)
+
+
+@operator("Multinomial", since=7)
+def multinomial(
+    logits: Value, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None
+) -> Value:
+    """With Gumbel noise added, each class is the largest as often as its softmax says."""
+    batch, classes = logits.dims
+    noise = _random(logits.graph, "gumbel", (0, 1), seed, F32, (batch, sample_size, classes))
+    winners = ops.arg_extreme(ops.add(noise, ops.unsqueeze(logits, [1])), 2, largest=True)
+    return ops.cast(winners, native_type(dtype))
