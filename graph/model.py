@@ -4,8 +4,8 @@ from typing import Any
 
 from primdnn.engine.dispatch.engine import Engine
 from primdnn.engine.profile import Profile
-from primdnn.graph.compiled import Resources
 from primdnn.graph.report import Report
+from primdnn.graph.resources import Resources
 
 
 class Model:

@@ -1,5 +1,6 @@
 """Cuts a graph into segments, each of which is one C call, and works out what no shape changes."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -102,17 +103,9 @@ class Segment:
         tasks = []
         for node, ending in zip(nodes, last_reads, strict=True):
             constants = frozenset(name for name, v in node.inputs.items() if v in self.weights)
-            read = [owners.get(value, value) for value in node.inputs.values()]
-            reusable = (
-                [
-                    name
-                    for name, value in node.inputs.items()
-                    if value in ending and value.node.descriptor and value in owners
-                    if value not in exported and read.count(value) == 1
-                ]
-                if len(read) < 16
-                else []
-            )
+            reads = Counter(owners.get(value, value) for value in node.inputs.values())
+            spent = {owner for owner in ending if reads[owner] == 1 and owner in owners} - exported
+            reusable = [n for n, v in node.inputs.items() if v in spent and v.node.descriptor]
             layer = self._layer(node) if node.descriptor else None
             has_symbols = not is_static(tuple(node.attrs.values()))
             layer = layers.setdefault(layer, _Layer(layer))
@@ -165,14 +158,8 @@ def _with_sources(nodes: Iterable[Node]) -> list[Node]:
     return list(ordered)
 
 
-class HostStep(NamedTuple):
-    """A node that runs in Python, between segments."""
-
-    node: Node
-
-
-def cut(graph: Graph, store: Weights) -> tuple[list[Segment | HostStep], list[Value]]:
-    """The graph's parts in order, and the value that holds each of its results.
+def cut(graph: Graph, store: Weights) -> list[Segment | Node]:
+    """The graph's parts in order: segments, and the nodes that run in Python between them.
 
     The constants move out of the graph, so that each can be freed once it is packed.
     """
@@ -198,11 +185,10 @@ def cut(graph: Graph, store: Weights) -> tuple[list[Segment | HostStep], list[Va
     groups.append(list(current))
 
     results = [node.inputs["src"] for node in graph.outputs]
-    parts: list[Segment | HostStep] = []
-    returned: list[Value] = []
+    parts: list[Segment | Node] = []
     for group, following in zip(groups, [*groups[1:], None], strict=True):
         if isinstance(group, Node):
-            parts.append(HostStep(group))
+            parts.append(group)
             continue
         own = set(group)
         wanted = [
@@ -216,6 +202,5 @@ def cut(graph: Graph, store: Weights) -> tuple[list[Segment | HostStep], list[Va
             wanted += [(value, False) for value in sources]
         else:
             wanted += [(value, True) for value in results]
-        parts.append(segment := Segment(group, wanted, weights))
-        returned = [export.value for export in segment.exports]
-    return parts, returned
+        parts.append(Segment(group, wanted, weights))
+    return parts

@@ -8,7 +8,7 @@ import pytest
 
 import primdnn as dnn
 from primdnn import functional as F
-from primdnn.graph import compiled, head_start
+from primdnn.graph import head_start, resources
 from primdnn.graph.buffers import Arena
 from primdnn.graph.weights import Weight
 from tests.harness import assert_close
@@ -88,7 +88,7 @@ def test_many_threads_bring_new_shapes_at_once():
 
 
 def test_plans_are_bounded_and_share_their_weights(monkeypatch):
-    monkeypatch.setattr(compiled, "PLAN_CACHE_BYTES", 300_000)
+    monkeypatch.setattr(resources, "PLAN_CACHE_BYTES", 300_000)
     model = dnn.compile(network)
     model(tokens_of(64))
     weight_bytes = model._resources.weights.nbytes

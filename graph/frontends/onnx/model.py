@@ -6,7 +6,6 @@ from typing import Any
 from primdnn.engine import pickles
 from primdnn.engine.dispatch.engine import Engine
 from primdnn.engine.errors import Error, InvalidArgumentsError, shown
-from primdnn.graph.compiled import Resources
 from primdnn.graph.frontends.onnx.fallback import Fallback
 from primdnn.graph.frontends.onnx.feeds import checked_feed
 from primdnn.graph.frontends.onnx.importer import is_control_flow
@@ -16,6 +15,7 @@ from primdnn.graph.frontends.onnx.source import Declared, Known, SourceGraph
 from primdnn.graph.frontends.onnx.stages import Context, Stages
 from primdnn.graph.model import Model
 from primdnn.graph.report import Report
+from primdnn.graph.resources import Resources
 
 
 class _Constants(dict[str, Known]):

@@ -14,13 +14,14 @@ import numpy as np
 
 from primdnn.engine.tensor.memory import with_whole_strides
 from primdnn.graph import passes, sizes
-from primdnn.graph.compiled import CompiledGraph, Resources
+from primdnn.graph.compiled import CompiledGraph
 from primdnn.graph.frontends.onnx import control_flow
 from primdnn.graph.frontends.onnx.fallback import Fallback
 from primdnn.graph.frontends.onnx.importer import Importer, Stop, is_control_flow, native_type_of
 from primdnn.graph.frontends.onnx.source import Declared, Known, SourceGraph, SourceNode
 from primdnn.graph.ir import Graph, Node, Value
 from primdnn.graph.report import Report
+from primdnn.graph.resources import Resources
 from primdnn.graph.sizes import Bindings, Size
 
 # How many stages are kept for each place where one starts.

@@ -13,7 +13,7 @@ from primdnn.engine.errors import InvalidArgumentsError
 from primdnn.engine.tensor.data_type import data_type
 from primdnn.engine.tensor.memory import Array, address_of, with_whole_strides
 from primdnn.graph import passes, sizes
-from primdnn.graph.compiled import CompiledGraph, Resources
+from primdnn.graph.compiled import CompiledGraph
 from primdnn.graph.frontends.trace import arguments, nesting
 from primdnn.graph.frontends.trace.markers import Traced
 from primdnn.graph.frontends.trace.recorder import Recorder
@@ -21,6 +21,7 @@ from primdnn.graph.frontends.trace.size import TracedSize, as_size
 from primdnn.graph.frontends.trace.tensor import TracedTensor
 from primdnn.graph.model import Model
 from primdnn.graph.report import Report
+from primdnn.graph.resources import Resources
 from primdnn.graph.sizes import Bindings, Expr
 
 # A model keeps this many traces, and remembers which one serves this many shapes.

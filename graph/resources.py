@@ -1,0 +1,146 @@
+"""Runs segments on what one model owns: its weights, its cached plans and its arenas."""
+
+import os
+import threading
+import weakref
+from collections.abc import Hashable, Sequence
+
+from primdnn.cdefs import ffi, lib
+from primdnn.engine.dispatch import tracing
+from primdnn.engine.dispatch.engine import Engine
+from primdnn.engine.errors import InvalidArgumentsError
+from primdnn.engine.runtime.runner import MAX_RETAINED_SCRATCH, Runner
+from primdnn.engine.tensor.memory import Array, Memory, address_of, allocate, new_array
+from primdnn.graph.cache import BoundedCache
+from primdnn.graph.head_start import HeadStart
+from primdnn.graph.layouts import Chooser, Kernels
+from primdnn.graph.report import ModelStepTime, Report
+from primdnn.graph.segments import Segment
+from primdnn.graph.sizes import Bindings
+from primdnn.graph.specialize import Plan, Planner, blame
+from primdnn.graph.weights import Weights
+
+# The most that one model keeps of plans, and of steps that plans for other shapes may share.
+PLAN_CACHE_BYTES = 16 << 20
+STEP_CACHE_BYTES = 8 << 20
+# A shorter segment is planned before a thread could start.
+_MIN_TASKS_TO_START_EARLY = 8
+
+
+class _Workspace:
+    """The arena and the scratch that one call in flight borrows."""
+
+    def __init__(self, threads: int) -> None:
+        self.runner = Runner(threads, flush_denormals=False)
+        self.arena = allocate(0)
+
+    def grow(self, nbytes: int, *, keeps_contents: bool) -> None:
+        kept, self.arena = self.arena if keeps_contents else allocate(0), allocate(0)
+        self.arena = allocate(nbytes)
+        self.arena[: kept.size] = kept
+
+
+class Resources:
+    """What all the graphs of one model share. `lock` is held while anything is built or planned."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.weights = Weights(engine)
+        self.plans: BoundedCache[Plan] = BoundedCache(PLAN_CACHE_BYTES)
+        self.lock = threading.RLock()
+        self._steps: BoundedCache[Kernels] = BoundedCache(STEP_CACHE_BYTES)
+        self._chooser = Chooser(engine)
+        self._idle: list[_Workspace] = []
+        _all_resources.add(self)
+
+    def run(
+        self, segment: Segment, inputs: list[Array], bindings: Bindings, report: Report | None
+    ) -> list[Array]:
+        """One C call. Returns the segment's exports."""
+        key = (segment, *[bindings[s] for s in segment.symbols], *[a.strides for a in inputs])
+        plan, done = self.plans.get(key), 0
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = _Workspace(self.engine.threads)
+        if plan is None and not report and self._can_start_early(segment, workspace):
+            plan, results, done = self._plan_while_running(
+                key, segment, inputs, bindings, workspace
+            )
+        else:
+            plan = plan or self._plan(key, segment, inputs, bindings, None)
+            results = [new_array(desc) for desc in plan.results]
+        if workspace.arena.size < plan.arena_bytes:
+            workspace.grow(plan.arena_bytes, keeps_contents=done > 0)
+        bases = [0, *map(address_of, (workspace.arena, *inputs, *results))]
+        seconds = ffi.new("double[]", len(plan.nodes)) if report else ffi.NULL
+        try:
+            workspace.runner.run(plan.schedule, bases, seconds, first=done)
+        except InvalidArgumentsError as error:
+            raise blame(plan.nodes[workspace.runner.faulty_step], error) from None
+        if workspace.arena.size <= MAX_RETAINED_SCRATCH or not self._idle:
+            self._idle.append(workspace)
+        if report:
+            _report_plan(report, plan, seconds)
+        return results
+
+    def _can_start_early(self, segment: Segment, workspace: _Workspace) -> bool:
+        """That needs a spare core, and the buffers that an earlier call has left."""
+        has_core = self.engine.threads > 1 and lib.primdnn_thread_limit() != 1
+        is_long = len(segment.tasks) >= _MIN_TASKS_TO_START_EARLY
+        return has_core and is_long and workspace.arena.size > 0 and not tracing.tracer
+
+    def _plan_while_running(
+        self,
+        key: Hashable,
+        segment: Segment,
+        inputs: list[Array],
+        bindings: Bindings,
+        workspace: _Workspace,
+    ) -> tuple[Plan, list[Array], int]:
+        """The plan, its results so far, and the number of its steps that have run."""
+        cores = min(lib.primdnn_thread_limit() or self.engine.threads, self.engine.threads)
+        buffers = (workspace.arena, workspace.runner.arena)
+        with self.lock, HeadStart(segment, inputs, *buffers, cores - 1) as early:
+            plan = self._plan(key, segment, inputs, bindings, early)
+        results = [
+            Memory(desc, buffer=early.results[base]).numpy()
+            for desc, base in zip(plan.results, sorted(early.results), strict=True)
+        ]
+        return plan, results, early.end()
+
+    def _plan(
+        self,
+        key: Hashable,
+        segment: Segment,
+        inputs: list[Array],
+        bindings: Bindings,
+        early: HeadStart | None,
+    ) -> Plan:
+        with self.lock:
+            planner = Planner(segment, bindings, self._chooser, self._steps, early)
+            return self.plans.put(key, planner.plan(inputs))
+
+
+_all_resources: "weakref.WeakSet[Resources]" = weakref.WeakSet()
+
+
+def _reset_in_child() -> None:
+    """The thread that held a model's lock does not exist in a forked child."""
+    for resources in _all_resources:
+        resources.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_reset_in_child)
+
+
+def _report_plan(report: Report, plan: Plan, seconds: Sequence[float]) -> None:
+    report.segments += 1
+    report.arena_bytes = max(report.arena_bytes, plan.arena_bytes)
+    report.scratch_bytes = max(report.scratch_bytes, plan.schedule.scratch_bytes)
+    for node, kernels, time in zip(plan.nodes, plan.kernels, seconds, strict=True):
+        operation = kernels.operation
+        name = "+".join([operation.name, *(str(op.algorithm) for op in node.post_ops)])
+        report.steps.append(ModelStepTime(name, operation.impl_name, time, node.sources))
+        where = node.sources[0] if node.sources else name
+        report.conversions += [f"{argument} of {where}" for argument in kernels.converted]
