@@ -53,7 +53,7 @@ class DataType(StrEnum):
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         """The NumPy dtype; for bf16, s4 and u4, that of ml_dtypes."""
-        if not hasattr(np, self.numpy_name):
+        if self.numpy_name not in np.sctypeDict:
             import ml_dtypes  # noqa: F401  (registers the name)
         return np.dtype(self.numpy_name)
 
