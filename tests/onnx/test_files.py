@@ -118,6 +118,27 @@ def test_local_functions_run_within_limits():
     assert_refused(with_functions([*doubling, []]), "limit of 1000000", dnn.UnimplementedError)
 
 
+def test_a_function_has_defaults_absent_inputs_subgraphs_and_an_opset_of_its_own():
+    text = """
+        <ir_version: 9, opset_import: ["": 17, "local": 1]>
+        g (float[2] x, bool c) => (y, z) { y = local.Outer(x, c) z = local.Outer<b = 0.25>(y, c) }
+        <domain: "local", opset_import: ["local": 1]>
+        Outer<b>(x, c) => (y) { y = local.Inner<a: float = @b>(x, c) }
+        <domain: "local", opset_import: ["": OPSET]>
+        Inner<a: float = 0.5>(x, c, low) => (y) {
+            z = Clip(x, low)
+            y = If<
+                then_branch = yes () => (t) { t = LeakyRelu<alpha: float = @a>(z) },
+                else_branch = no () => (t) { t = Neg(z) }
+            >(c)
+        }
+    """
+    model = dnn.onnx.load(onnx.parser.parse_model(text.replace("OPSET", "12")))
+    assert [y.tolist() for y in model([-8, 1], True)] == [[-4, 1], [-1, 1]]
+    older = onnx.parser.parse_model(text.replace("OPSET", "10"))
+    assert_refused(older, "'Inner' uses 'Clip' of opset 10", dnn.UnimplementedError)
+
+
 def test_too_many_nodes(monkeypatch):
     monkeypatch.setattr(reading, "MAX_NODES", 1)
     assert_refused(affine(), "more nodes than the limit", dnn.UnimplementedError)

@@ -197,10 +197,12 @@ def test_the_reference_can_be_forbidden():
 def test_unknown_operators_are_all_listed_at_load():
     g, branch = Builder(), Builder(prefix="branch")
     x = g.Mystery(g.input(f32(1)), domain="org.example")
-    graph = branch.graph(branch.Riddle(x))
+    graph = branch.graph(branch.ZipMap(branch.Riddle(x), domain="ai.onnx.ml"))
+    g.Scaler(x, domain="ai.onnx.ml")
     with pytest.raises(dnn.UnimplementedError) as caught:
         dnn.onnx.load(g.model(g.If(g.input(True), then_branch=graph, else_branch=graph)))
     assert "Mystery (domain org.example, opset 1)" in str(caught.value)
+    assert "ZipMap" in str(caught.value) and "Scaler" not in str(caught.value)
     assert "Riddle (domain ai.onnx, opset 21)" in str(caught.value)
 
 

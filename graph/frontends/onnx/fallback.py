@@ -92,6 +92,13 @@ class Fallback:
     def _knows(self, domain: str, op_type: str) -> bool:
         import onnx
 
+        if domain == "ai.onnx.ml":  # the reference has only part of this domain
+            from onnx.reference.ops.aionnxml import load_op
+
+            try:
+                load_op(domain, op_type, self._opsets.get(domain))
+            except (NotImplementedError, ValueError):
+                return False
         return domain in self._opsets and bool(
             onnx.defs.has(op_type, self._version(domain), domain)
         )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from google.protobuf.message import DecodeError, EncodeError
 
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, invalid, shown
+from primdnn.graph.frontends.onnx.functions import Inliner
 from primdnn.graph.frontends.onnx.messages import messages
 from primdnn.graph.frontends.onnx.source import SourceGraph
 from primdnn.graph.frontends.onnx.tensors import TensorReader
@@ -82,12 +83,14 @@ def read_model(origin: Origin) -> SourceModel:
     """Takes the weights out of the message, which is then dropped."""
     proto = _parse(origin)
     _check_size(proto)
-    if proto.functions:
-        proto = _inlined(proto)
     try:
+        if proto.functions:
+            Inliner(proto).inline()
         graph = SourceGraph(proto.graph, TensorReader(origin.path))
-    except InvalidArgumentsError:
+    except (InvalidArgumentsError, UnimplementedError):
         raise
+    except RecursionError:
+        raise UnimplementedError("the model's functions nest their graphs too deeply") from None
     except (ValueError, TypeError, AttributeError) as error:
         raise InvalidArgumentsError(f"the model is malformed: {error}") from None
     if graph.outer:
@@ -178,16 +181,3 @@ def _check_size(proto: Any) -> None:
         )
     if count > MAX_NODES:
         raise UnimplementedError(f"the model has more nodes than the limit of {MAX_NODES}")
-
-
-def _inlined(proto: Any) -> Any:
-    from onnx import inliner
-
-    imported = {opset.domain for opset in proto.opset_import}
-    for function in proto.functions:
-        proto.opset_import.extend(o for o in function.opset_import if o.domain not in imported)
-        imported.update(opset.domain for opset in function.opset_import)
-    try:
-        return inliner.inline_local_functions(proto)
-    except Exception as error:  # the library raises its own kinds
-        raise InvalidArgumentsError(f"the model's functions are malformed: {error}") from None
