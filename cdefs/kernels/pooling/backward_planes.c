@@ -8,6 +8,28 @@ struct band {
     int64_t y, rows;
 };
 
+/* Gradients whose places are known. A load may have to wait until each earlier store has its
+ * address, so the places are all found, and eight at a time loaded, before any is added to. */
+enum { ROUTES = 256 };
+struct routes {
+    uint32_t offsets[ROUTES];
+    float shares[ROUTES];
+};
+
+INLINE void add_routes(f32 *to, const struct routes *r, int64_t count)
+{
+    int64_t done = 0;
+    for (; done + 8 <= count; done += 8) {
+        uintptr_t offsets[8];
+        UNROLLED_FOR (int i = 0; i < 8; i++)
+            offsets[i] = r->offsets[done + i];
+        UNROLLED_FOR (int i = 0; i < 8; i++)
+            to[offsets[i]] += r->shares[done + i];
+    }
+    for (; done < count; done++)
+        to[r->offsets[done]] += r->shares[done];
+}
+
 /* Sends the gradients of some output rows to their maxima, where those lie in the band. `first_tap`
  * is the first at the band's depth. The workspace may hold anything. */
 INLINE void route_maxima(enum data_type tap_type, const struct pooling_params *p, struct band b,
@@ -25,6 +47,8 @@ INLINE void route_maxima(enum data_type tap_type, const struct pooling_params *p
         ow -= oh * outputs;
     }
     oh += (int32_t)high.first;
+    struct routes routes;
+    int64_t found = 0;
     for (int64_t left = (high.end - high.first) * w.output; left > 0;
          left -= VLEN, gradients += VLEN, taps += VLEN * type_size(tap_type)) {
         vf32 tap = vf32_load_as_upto(tap_type, taps, left) - (float)first_tap;
@@ -34,16 +58,13 @@ INLINE void route_maxima(enum data_type tap_type, const struct pooling_params *p
         vu32 x = (vu32)ow * (uint32_t)w.stride - (uint32_t)w.before +
                  (vu32)vf32_round_to_s32(tap - line * kernel) * (uint32_t)w.dilation;
         vs32 inside = (tap >= 0) & (tap < count) & (y < rows) & (x < cols);
-        uint32_t offsets[VLEN];
-        float shares[VLEN];
-        vs32_store(offsets, (vs32)(y * (uint32_t)w.input + x) & inside);
-        vs32_store(shares, (vs32)vf32_load_upto(gradients, left) & inside);
-        if (left >= VLEN)
-            UNROLLED_FOR (int i = 0; i < VLEN; i++)
-                b.to[offsets[i]] += shares[i];
-        else
-            for (int i = 0; i < left; i++)
-                b.to[offsets[i]] += shares[i];
+        vs32_store(routes.offsets + found, (vs32)(y * (uint32_t)w.input + x) & inside);
+        vs32_store(routes.shares + found, (vs32)vf32_load_upto(gradients, left) & inside);
+        found += min64(left, VLEN);
+        if (found == ROUTES || left <= VLEN) {
+            add_routes(b.to, &routes, found);
+            found = 0;
+        }
         ow += VLEN % outputs;
         vs32 wraps = ow >= outputs;
         ow -= wraps & outputs;
