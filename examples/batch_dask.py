@@ -2,7 +2,7 @@
 
     python examples/batch_dask.py FOLDER [--scheduler ADDRESS | --workers N] > labels.csv
 
-Workers need primdnn with its `dask` extra, but not the folder: each image travels as bytes.
+Workers need primdnn with its `dask` extra, but no files: the model and the images are sent to them.
 The exit status is 1 if an image could not be classified.
 """
 
@@ -10,10 +10,9 @@ import argparse
 import csv
 import io
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,8 +24,6 @@ import primdnn as dnn
 import resnet50
 import resnet50_data
 
-Model = Callable[[], tuple[resnet50_data.Weights, list[str]]]
-
 
 class Result(NamedTuple):
     """An image's likeliest label, or why it has none."""
@@ -37,51 +34,50 @@ class Result(NamedTuple):
 
 
 class Classifier(WorkerPlugin):  # type: ignore[misc]
-    """The network on one worker. A worker that joins late or restarts builds its own."""
+    """Dask pickles it for each worker, even one that joins late or restarts.
+
+    The model travels as its source, and the worker packs the weights for its own CPU.
+    """
 
     name = "resnet50"
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: dnn.Model, labels: list[str]) -> None:
+        self.model, self.labels = model, labels
 
-    def setup(self, worker: object) -> None:
-        """Leave the building to the first task, since this runs on the worker's event loop."""
-        self.lock = threading.Lock()
-        self.network: dnn.Model | None = None
-
-    def classify(self, data: bytes, threads: int) -> Result:
-        """The worker's tasks take turns on one network, which uses as many threads as it has."""
+    def classify(self, data: bytes) -> Result:
+        """All of a worker's threads call its one model at once."""
         try:
             image = resnet50_data.preprocess(Image.open(io.BytesIO(data)))
         except UnidentifiedImageError:
             return Result(error="not an image")
         except Exception as error:  # decoders raise many types for a damaged file
             return Result(error=f"unreadable image: {error}")
-        with self.lock:
-            if self.network is None:
-                weights, self.labels = self.model()
-                self.network = resnet50.network(weights, engine=dnn.Engine(threads=threads))
-            logits = self.network(image[None])[0]
-        return Result(*resnet50_data.top_labels(logits, self.labels)[0])
+        return Result(*resnet50_data.top_labels(self.model(image[None])[0], self.labels)[0])
+
+
+def load_classifier(folder: Path | None = None) -> Classifier:
+    """The weights are read into memory here, so that they travel with the model."""
+    read, labels = resnet50_data.load_model(folder)
+    layers = [resnet50_data.STEM, *chain(*resnet50_data.bottlenecks()), resnet50_data.CLASSIFIER]
+    arrays = {layer.name: read(layer) for layer in layers if layer}
+    # Dask gives each core a task, so a call takes one thread.
+    model = resnet50.network(lambda layer: arrays[layer.name], engine=dnn.Engine(threads=1))
+    return Classifier(model, labels)
 
 
 def classify(data: bytes) -> tuple[Any, ...]:
     """The task. It names nothing of the examples, so that their code travels only once."""
-    worker = get_worker()
-    return tuple(worker.plugins["resnet50"].classify(data, worker.state.nthreads))
+    return tuple(get_worker().plugins["resnet50"].classify(data))
 
 
 def classify_files(
-    client: Client, paths: list[Path], model: Model
+    client: Client, paths: list[Path], classifier: Classifier
 ) -> Iterator[tuple[Path, Result]]:
     """Yield each file's result as it arrives. Dask reruns the tasks of a worker that dies."""
-    for module in (
-        resnet50,
-        resnet50_data,
-        sys.modules[__name__],
-    ):  # workers do not have the examples
+    # Workers do not have the examples.
+    for module in (resnet50, resnet50_data, sys.modules[__name__]):
         cloudpickle.register_pickle_by_value(module)
-    client.register_plugin(Classifier(model))
+    client.register_plugin(classifier)
     waiting = iter(paths)
     running: dict[Future, Path] = {}
     finished = as_completed()
@@ -118,7 +114,7 @@ def main() -> int:
     cluster = parser.add_mutually_exclusive_group()
     cluster.add_argument("--scheduler", metavar="ADDRESS", help="default: start a local cluster")
     cluster.add_argument("--workers", type=int, metavar="N", help="size of the local cluster")
-    parser.add_argument("--model", type=Path, metavar="FOLDER", help="the model, on each worker")
+    parser.add_argument("--model", type=Path, metavar="FOLDER", help="a local copy of the model")
     args = parser.parse_args()
     paths = sorted(p for p in args.folder.rglob("*") if not p.is_dir() and p.name[0] != ".")
     if not paths:
@@ -126,12 +122,11 @@ def main() -> int:
     if args.workers is not None and args.workers < 1:
         parser.error(f"--workers must be at least 1, not {args.workers}")
 
-    model = partial(resnet50_data.load_model, args.model)
     failures = 0
     with ExitStack() as stack:
         try:
+            classifier = load_classifier(args.model)
             if not args.scheduler:
-                model()  # download once, and fail here rather than on every worker
                 local = LocalCluster(n_workers=args.workers, dashboard_address=None)
                 args.scheduler = stack.enter_context(local)
             client = stack.enter_context(Client(args.scheduler))
@@ -141,7 +136,7 @@ def main() -> int:
             parser.error(str(error))
         output = csv.writer(sys.stdout, lineterminator="\n")
         output.writerow(("file", *Result._fields))
-        for path, (label, probability, failure) in classify_files(client, paths, model):
+        for path, (label, probability, failure) in classify_files(client, paths, classifier):
             name = str(path.relative_to(args.folder)).encode(errors="backslashreplace").decode()
             output.writerow((as_cell(name), label, probability and round(probability, 4), failure))
             sys.stdout.flush()

@@ -8,6 +8,16 @@ import ml_dtypes  # noqa: F401  (teaches NumPy the bfloat16 that many checkpoint
 from numpy.typing import NDArray
 
 
+def read_tokenizer(path: Path) -> Any:
+    """A tokenizer from its JSON file, set neither to pad nor to truncate."""
+    from tokenizers import Tokenizer
+
+    settings = json.loads(path.read_bytes()) | {"padding": None, "truncation": None}
+    tokenizer = Tokenizer.from_str(json.dumps(settings))
+    # Version 1 must compile it, but `transformers` installs only beside an earlier version.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
 class Checkpoint:
     """`source` is a folder, or a model's name on the hub. `checkpoint[name]` reads one tensor."""
 
@@ -31,12 +41,7 @@ class Checkpoint:
 
     def tokenizer(self) -> Any:
         """Its tokenizer, set neither to pad nor to truncate."""
-        from tokenizers import Tokenizer
-
-        settings = self.settings("tokenizer.json") | {"padding": None, "truncation": None}
-        tokenizer = Tokenizer.from_str(json.dumps(settings))
-        # Version 1 must compile it, but `transformers` installs only beside an earlier version.
-        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        return read_tokenizer(self.path("tokenizer.json"))
 
     def chat_text(self, messages: list[dict[str, str]]) -> str:
         """A conversation as the model expects it, up to where the assistant speaks next."""

@@ -7,13 +7,15 @@ It needs the `onnx` and `demo` extras.
 
 import argparse
 from itertools import combinations
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
 
 import primdnn as dnn
+from checkpoint import read_tokenizer
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 512
@@ -26,17 +28,14 @@ SENTENCES = [
 ]
 
 
-def tokenize(tokenizer: Tokenizer, sentence: str) -> dict[str, list[list[int]]]:
+def tokenize(tokenizer: Any, sentence: str) -> dict[str, NDArray[np.int64]]:
     """The model's inputs by name, for a batch of one."""
-    tokens = tokenizer.encode(sentence)
-    return {
-        "input_ids": [tokens.ids],
-        "attention_mask": [tokens.attention_mask],
-        "token_type_ids": [tokens.type_ids],
-    }
+    ids = np.array([tokenizer.encode(sentence).ids[:MAX_TOKENS]], np.int64)
+    mask, segments = np.ones_like(ids), np.zeros_like(ids)
+    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": segments}
 
 
-def embed(model: dnn.Model, tokenizer: Tokenizer, sentence: str) -> NDArray[np.float32]:
+def embed(model: dnn.Model, tokenizer: Any, sentence: str) -> NDArray[np.float32]:
     """A unit vector for the sentence's meaning. The model takes any length, with no padding."""
     mean = model(**tokenize(tokenizer, sentence))[0].mean(axis=0)
     return np.asarray(mean / np.linalg.norm(mean))
@@ -58,9 +57,7 @@ def main() -> None:
     except OSError as error:
         parser.error(f"cannot download {REPOSITORY}: {error}")
     model = dnn.onnx.load(path)
-    tokenizer = Tokenizer.from_file(vocabulary)
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(MAX_TOKENS)
+    tokenizer = read_tokenizer(Path(vocabulary))
 
     embedded = [(sentence, embed(model, tokenizer, sentence)) for sentence in args.sentences]
     pairs = [(float(u @ v), a, b) for (a, u), (b, v) in combinations(embedded, 2)]

@@ -19,7 +19,6 @@ from PIL import Image
 import batch_dask
 import minilm
 import resnet50
-import resnet50_data
 import train_digits
 from checkpoint import Checkpoint
 from perf.models import minilm_onnx
@@ -125,17 +124,16 @@ def test_dask_reports_unreadable_images_and_keeps_the_rest(photos, cluster_optio
 
 
 def test_dask_survives_a_killed_worker(photos):
-    def stream_threads(dask_worker):
-        network = dask_worker.plugins["resnet50"].network
-        return network and network.engine.threads
+    def model_threads(dask_worker):
+        return dask_worker.plugins["resnet50"].model.engine.threads
 
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None)
     with cluster, Client(cluster.scheduler_address) as client:
         paths = sorted(photos.glob("cat*"))
-        results = batch_dask.classify_files(client, paths, partial(resnet50_data.load_model))
+        results = batch_dask.classify_files(client, paths, batch_dask.load_classifier())
         found = [next(results)]
         os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
         found += results
-        assert set(client.run(stream_threads, on_error="ignore").values()) - {None} == {1}
+        assert set(client.run(model_threads, on_error="ignore").values()) - {None} == {1}
     assert sorted(path for path, _ in found) == paths
     assert {(result.label, result.error) for _, result in found} == {("Egyptian cat", "")}
