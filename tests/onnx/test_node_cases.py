@@ -72,4 +72,4 @@ def test_node_cases():
         except (AssertionError, dnn.Error) as error:
             wrong[case.name] = str(error)[:200]
     assert wrong == {}
-    assert counts["native"] >= 1400 and counts["native"] + counts["reference"] >= 2000, counts
+    assert counts["native"] >= 1500 and counts["native"] + counts["reference"] >= 2000, counts

@@ -28,13 +28,10 @@ def _rounded_first(x: Value, quantizer: Quantizer, dtype: DataType) -> Value:
     """ONNX rounds before it adds the zero point, and the primitives after. That moves ties."""
     if quantizer.scale is None or quantizer.zero_point is None:
         return ops.quantize(x, quantizer, dtype)
-    scale, zero_point = (
-        ops.along_axis(each, quantizer.axes[0], x.rank) if quantizer.axes else ops.reshape(each, ())
-        for each in (quantizer.scale, quantizer.zero_point)
-    )
+    scale, axes = quantizer.scale, quantizer.axes
+    scale = ops.along_axis(scale, axes[0], x.rank) if axes else ops.reshape(scale, ())
     steps = ops.eltwise(ops.div(ops.cast(x, F32), scale), "round")
-    shifted = ops.add(steps, ops.cast(zero_point, F32))
-    return ops.quantize(shifted, Quantizer.of(ops.as_value(1, shifted), None, 0), dtype)
+    return ops.quantize(steps, quantizer._replace(scale=None), dtype)
 
 
 @operator("QuantizeLinear")
