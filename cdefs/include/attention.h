@@ -8,6 +8,9 @@ enum { ATTENTION_KEYS = 96, ATTENTION_BACKWARD_KEYS = 128, ATTENTION_BACKWARD_PI
 /* The most queries in an item of attention_rows. */
 enum { ATTENTION_ROWS = 16 };
 
+/* The most parts that decoding cuts the keys of a head into. It is a power of two. */
+enum { ATTENTION_PARTS = 8 };
+
 enum causality { CAUSAL_NONE, CAUSAL_TOP_LEFT, CAUSAL_BOTTOM_RIGHT };
 
 /* `mask` is absent, or has the dims of the scores. Except in the reference, every last stride is 1,
@@ -28,6 +31,13 @@ struct attention_params {
     struct attention attention;
     int64_t block, pair_stride;
     struct ref queries, results, statistics, scores, pairs;
+};
+
+/* `parts` is [batch][head][ATTENTION_PARTS][part_stride] floats. `queries` is per thread. */
+struct attention_decoding_params {
+    struct attention attention;
+    int64_t part_stride;
+    struct ref parts, queries;
 };
 
 /* The queries that read one key head come in blocks of `block`. An item takes one in `splits` of

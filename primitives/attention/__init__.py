@@ -2,6 +2,7 @@
 
 from primdnn.primitives.attention.descriptor import AttentionDesc
 from primdnn.primitives.attention.implementations import (
+    DecodingAttention,
     ReferenceAttention,
     RowAttention,
     TiledAttention,
@@ -11,6 +12,7 @@ from primdnn.primitives.attention.implementations import (
 AttentionDesc.implementations = (
     TiledAttention,
     RowAttention,
+    DecodingAttention,
     TiledAttentionBackward,
     ReferenceAttention,
 )

@@ -85,7 +85,7 @@ class TiledAttention(_Fused):
 
 
 class RowAttention(_Fused):
-    """One query at a time, with vectors along its size: for decoding, where there are few."""
+    """One query at a time, with vectors along its size: for when there are few."""
 
     name = "rows"
 
@@ -107,6 +107,36 @@ class RowAttention(_Fused):
         params |= _book_floats(program, {"queries": block * size, "results": block * value_size})
         items = key_heads * ceil_div(rows, block)
         program.add_job("attention_rows", params, items=items, cycles=self.cycles(config))
+
+
+class DecodingAttention(_Fused):
+    """One query in each head. The heads that share a key head share its loads too."""
+
+    name = "decoding"
+
+    def accept(self) -> Config:
+        self.require(self.problem.score_dims[2] == 1, "needs one query in each head")
+        self.require("mask" not in self.problem.args, "takes no mask")
+        return super().accept()
+
+    def cycles(self, config: Config) -> float:
+        batch, heads, _, _ = self.problem.score_dims
+        group = heads // (self.problem.key_heads or 1) or 1
+        rows = (1 + ceil_div(group, 3) / group) / self.isa.vlen
+        return self._cycles(rows, sum(self.padded_sizes())) + 200 * batch * heads + 1000
+
+    def plan(self, config: Config, program: Program) -> None:
+        problem = self.problem
+        batch, heads, _, _ = problem.score_dims
+        size, value_size = self.padded_sizes()
+        # Each part ends in its softmax's state, and shares no cache line with the next.
+        stride, parts = round_up(value_size + 2, 16), batch * heads * lib.ATTENTION_PARTS
+        params = {"attention": problem.add_attention(program, value_size), "part_stride": stride}
+        params["parts"] = program.book("parts", parts * stride, F32)
+        params |= _book_floats(program, {"queries": heads // problem.key_heads * size})
+        items = batch * problem.key_heads * lib.ATTENTION_PARTS
+        program.add_job("attention_parts", params, items=items, cycles=self.cycles(config))
+        program.add_job("attention_join_parts", params, items=batch * heads, cycles=parts * 30)
 
 
 class TiledAttentionBackward(_Fused):

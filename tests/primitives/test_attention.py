@@ -63,6 +63,22 @@ def test_sizes(engine, rng, sizes, causal):
     check_attention(engine, operands(rng, *sizes), causal=causal)
 
 
+@pytest.mark.parametrize("window", [None, 70])
+@pytest.mark.parametrize(
+    ("dtype", "group", "size"), [("f32", 1, 7), ("f32", 5, 64), ("f16", 3, 64), ("bf16", 4, 41)]
+)
+def test_decoding_reads_only_the_valid_part_of_a_cache(engine, rng, dtype, group, size, window):
+    lengths = np.array([0, 1, 64, 65, 130, 257, 900])
+    arrays = operands(rng, 1, 910, size, size + 8, heads=2 * group, batch=len(lengths))
+    for name in ("key", "value"):
+        arrays[name] = arrays[name].astype(dnn.DataType(dtype).numpy)
+    fields = {"causal": "bottom_right", "window": window}
+    expected = attention(**arrays, key_lengths=lengths, **fields)
+    for entry, length in enumerate(lengths):
+        arrays["key"][entry, :, length:] = arrays["value"][entry, :, length:] = np.nan
+    check_forward(engine, arrays | {"key_lengths": lengths}, expected, **fields)
+
+
 @pytest.mark.parametrize("key_heads", [1, 2])
 def test_shared_key_heads(engine, rng, key_heads):
     check_attention(engine, operands(rng, 9, 11, heads=6, key_heads=key_heads, batch=2), scale=-0.7)

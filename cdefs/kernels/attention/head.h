@@ -134,6 +134,15 @@ INLINE void store_row(const struct matrix *m, int64_t row, const float *from, in
         vf32_store_as_upto(m->type, element_at(m, row, i), vf32_load(from + i) * factor, n));
 }
 
+/* Lane k is the sum of vector k. It uses up the VLEN vectors. */
+INLINE vf32 sum_each(vf32 *vectors)
+{
+    vf32_transpose(vectors);
+    UNROLLED_FOR (int k = 1; k < VLEN; k++)
+        vectors[0] += vectors[k];
+    return vectors[0];
+}
+
 /* The most rows that one call of the tile takes. */
 enum { PRODUCT_ROWS = 192 };
 
@@ -170,6 +179,19 @@ INLINE void multiply(struct factors left, const float *right, int64_t width, int
 #define attend_in_doubles BASE_NAME(attend_in_doubles)
 void attend_in_doubles(const struct attention *a, const struct context *ctx, const struct head *h,
                        int64_t query);
+
+/* Writes one query's weighted values over the sum of their weights, unless either is wild. */
+INLINE void store_result(const struct attention *a, const struct context *ctx, const struct head *h,
+                         int64_t query, const float *result, float sum)
+{
+    vs32 wild = {0};
+    for (int64_t c = 0; c < a->value.dims[3]; c += VLEN)
+        wild |= is_wild(vf32_load(result + c));
+    if (isnan(sum) || vs32_any(wild))
+        attend_in_doubles(a, ctx, h, query);
+    else
+        store_row(&h->dst, query, result, a->value.dims[3], sum == 0 ? 0 : 1 / sum);
+}
 
 /* Writes one query's gradient, and adds its share to those of the keys and values, whose rows are
  * whole vectors. */

@@ -20,10 +20,7 @@ INLINE vf32 dot_keys(enum data_type type, const float *query, const char *key, i
             if (k < count)
                 sums[k] = vf32_fma(q, vf32_load_as_upto(type, column + k * stride, n), sums[k]);
     });
-    vf32_transpose(sums);
-    UNROLLED_FOR (int k = 1; k < VLEN; k++)
-        sums[0] += sums[k];
-    return sums[0];
+    return sum_each(sums);
 }
 
 /* Fills whole vectors of scores, and returns the largest. A wild one that is seen becomes NaN. */
@@ -121,18 +118,6 @@ NOINLINE void start_row(const struct attention *a, const struct head *h, const s
     *r->largest = -FLT_MAX, *r->sum = vs32_any(wild) ? NAN : 0;
 }
 
-NOINLINE void finish_row(const struct attention *a, const struct context *ctx, const struct head *h,
-                         const struct row *r)
-{
-    vs32 wild = {0};
-    for (int64_t c = 0; c < a->value.dims[3]; c += VLEN)
-        wild |= is_wild(vf32_load(r->result + c));
-    if (isnan(*r->sum) || vs32_any(wild))
-        attend_in_doubles(a, ctx, h, r->index);
-    else
-        store_row(&h->dst, r->index, r->result, a->value.dims[3], *r->sum == 0 ? 0 : 1 / *r->sum);
-}
-
 /* An item is some of the queries that read one key head. They take each block of keys in turn, so
  * it comes from memory once. */
 KERNEL(attention_rows, attention_params)
@@ -163,5 +148,5 @@ KERNEL(attention_rows, attention_params)
                 attend_to_block(a, &heads[i], &rows[i], key, keys);
         }
     for (int64_t i = 0; i < count; i++)
-        finish_row(a, ctx, &heads[i], &rows[i]);
+        store_result(a, ctx, &heads[i], rows[i].index, rows[i].result, *rows[i].sum);
 }
