@@ -15,6 +15,7 @@ from primdnn.graph.cache import BoundedCache
 from primdnn.graph.head_start import HeadStart
 from primdnn.graph.layouts import Chooser, Kernels
 from primdnn.graph.report import ModelStepTime, Report
+from primdnn.graph.revision import Revisions
 from primdnn.graph.segments import Segment
 from primdnn.graph.sizes import Bindings
 from primdnn.graph.specialize import Plan, Planner, blame
@@ -50,6 +51,7 @@ class Resources:
         self.lock = threading.RLock()
         self._steps: BoundedCache[Kernels] = BoundedCache(STEP_CACHE_BYTES)
         self._chooser = Chooser(engine)
+        self._revisions = Revisions(self._chooser, self._steps)
         self._idle: list[_Workspace] = []
         _all_resources.add(self)
 
@@ -58,7 +60,7 @@ class Resources:
     ) -> list[Array]:
         """One C call. Returns the segment's exports."""
         key = (segment, *[bindings[s] for s in segment.symbols], *[a.strides for a in inputs])
-        plan, done = self.plans.get(key), 0
+        plan, done = self.plans.get(key) or self._revised(key, segment, inputs, bindings), 0
         try:
             workspace = self._idle.pop()
         except IndexError:
@@ -109,6 +111,13 @@ class Resources:
         ]
         return plan, results, early.end()
 
+    def _revised(
+        self, key: Hashable, segment: Segment, inputs: list[Array], bindings: Bindings
+    ) -> Plan | None:
+        with self.lock:
+            plan = self._revisions.revised(segment, inputs, bindings)
+            return plan and self.plans.put(key, plan)
+
     def _plan(
         self,
         key: Hashable,
@@ -119,7 +128,9 @@ class Resources:
     ) -> Plan:
         with self.lock:
             planner = Planner(segment, bindings, self._chooser, self._steps, early)
-            return self.plans.put(key, planner.plan(inputs))
+            plan = planner.plan(inputs)
+            self._revisions.remember(segment, bindings, plan, planner)
+            return self.plans.put(key, plan)
 
 
 _all_resources: "weakref.WeakSet[Resources]" = weakref.WeakSet()

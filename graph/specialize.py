@@ -89,39 +89,50 @@ class Planner:
 
     def plan(self, inputs: Sequence[Array]) -> Plan:
         """The plan for inputs with these strides."""
-        segment = self._segment
-        for base, (value, array) in enumerate(
-            zip(segment.inputs, inputs, strict=True), FIRST_INPUT
-        ):
-            self._places[value] = Place(
-                base, 0, array.shape, MemoryDesc.from_array(array).placement
-            )
-        for task in tracked(segment.tasks, "planning"):
+        self._place_inputs(inputs)
+        for task in tracked(self._segment.tasks, "planning"):
             try:
-                if task.node.descriptor:
-                    self._add_step(task)
-                elif task.node.is_view:
-                    self._add_view(task)
-                else:
-                    self._add_table(task.node)
+                self._add(task)
             except Error as error:
                 raise blame(task.node, error) from None
             for owner in task.last_reads:
                 for buffer in self._buffers.pop(owner, ()):
                     self._arena.release(*buffer)
 
-        results = []
-        for value, writer, is_row_major in segment.exports:
-            dims, strides = self._evaluated(value.dims), self._places[writer].strides
-            results.append(
-                strided(dims, value.dtype, dense_strides(dims) if is_row_major else strides)
-            )
         nbytes = sum(kernels.nbytes for kernels in {id(k): k for k in self._kernels}.values())
         nbytes += _STEP_BYTES * (len(self._steps) + 1) + sum(t.nbytes for t in self._tables)
         schedule, arena_bytes = Schedule(self._steps), self._arena.nbytes
         return Plan(
-            schedule, arena_bytes, results, self._nodes, self._kernels, self._tables, nbytes
+            schedule, arena_bytes, self._results(), self._nodes, self._kernels, self._tables, nbytes
         )
+
+    @property
+    def places(self) -> dict[Value, Place]:
+        """Where each tensor that has been planned lies."""
+        return self._places
+
+    def _place_inputs(self, inputs: Sequence[Array]) -> None:
+        pairs = zip(self._segment.inputs, inputs, strict=True)
+        for base, (value, array) in enumerate(pairs, FIRST_INPUT):
+            strides = MemoryDesc.from_array(array).placement
+            self._places[value] = Place(base, 0, array.shape, strides)
+
+    def _add(self, task: Task) -> None:
+        if task.node.descriptor:
+            self._add_step(task)
+        elif task.node.is_view:
+            self._add_view(task)
+        else:
+            self._add_table(task.node)
+
+    def _results(self) -> list[MemoryDesc]:
+        results = []
+        for value, writer, is_row_major in self._segment.exports:
+            dims, strides = self._evaluated(value.dims), self._places[writer].strides
+            results.append(
+                strided(dims, value.dtype, dense_strides(dims) if is_row_major else strides)
+            )
+        return results
 
     def _evaluated(self, shape: Shape) -> Dims:
         dims = self._dims.get(id(shape))

@@ -1,6 +1,7 @@
 """Schedules: steps that one C call runs, wherever their buffers happen to be."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import NamedTuple
 
 from primdnn.cdefs import ffi
@@ -41,8 +42,23 @@ class Schedule:
             rows.append((operation.program.native, self._slots + first, operation.program.threads))
             first += len(slots)
         self.native = ffi.new("struct step[]", rows)
+        # The schedules whose slots its steps point into.
+        self.parts: tuple[Schedule, ...] = ()
         self.scratch_bytes = max([op.scratch_bytes for op in self.operations], default=0)
         self.is_traced = any(operation.on_run for operation in self.operations)
+
+    def with_steps(self, steps: Mapping[int, Step]) -> "Schedule":
+        """A copy, with other steps at these indices."""
+        revised, others = copy(self), Schedule(list(steps.values()))
+        operations = list(self.operations)
+        revised.native = ffi.new("struct step[]", len(operations))
+        ffi.memmove(revised.native, self.native, ffi.sizeof(self.native))
+        for position, (index, step) in enumerate(steps.items()):
+            operations[index], revised.native[index] = step.operation, others.native[position]
+        revised.operations, revised.parts = tuple(operations), (self, others)
+        revised.scratch_bytes = max(self.scratch_bytes, others.scratch_bytes)
+        revised.is_traced |= others.is_traced
+        return revised
 
 
 class Execution(NamedTuple):
