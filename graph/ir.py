@@ -6,7 +6,7 @@ A node's `kind` is its primitive's, or one of these:
 |---|---|---|
 | `input`, `output` | | An edge of the graph |
 | `constant` | `array` | Weights, or any other known tensor |
-| `packed` | `memory` | Weights that came in a packed layout |
+| `packed` | `memory`, `is_private` | Weights that came packed. Only the graph holds private ones. |
 | `sizes` | `elements` | A small tensor of symbolic sizes |
 | `generated` | `function`, `arguments` | What NumPy makes from sizes, once for each shape |
 | `view_reshape`, `view_broadcast` | | The same memory under the result's dims |

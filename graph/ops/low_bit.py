@@ -39,7 +39,7 @@ class GroupedWeights(NamedTuple):
 
 def packed(graph: Graph, memory: Memory) -> Value:
     """A constant in a layout that no array can view. Kernels read it where it is."""
-    node = Node("packed", {}, {"memory": memory})
+    node = Node("packed", {}, {"memory": Memory(memory.desc, buffer=memory.raw())})
     return graph.add(node, {"dst": (memory.desc.dtype, memory.desc.dims)}).result
 
 

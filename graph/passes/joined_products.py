@@ -5,9 +5,33 @@ The source is then read, packed or rounded once, and the threads meet once.
 
 import numpy as np
 
+from primdnn.engine.tensor.layout import Dims
+from primdnn.engine.tensor.memory import Memory
+from primdnn.engine.tensor.memory_desc import MemoryDesc, dense
 from primdnn.graph import ops
 from primdnn.graph.ir import Node, Value
 from primdnn.graph.passes.rewriting import Match, Rewrite
+from primdnn.primitives.common.matrix.narrow_format import (
+    MATRIX,
+    PANEL_COLS,
+    by_panel,
+    narrow_layout,
+)
+
+
+def _panel_layout(node: Node, like: MemoryDesc, dims: Dims) -> MemoryDesc:
+    """How `QuantizedWeights` stores codes, or values by group: in panels of whole columns."""
+    plain = dense(dims, like.dtype)
+    group = node.attrs["weights_group"]
+    return narrow_layout(plain, MATRIX, group)[0] if like.packing else by_panel(plain)
+
+
+def _is_movable(node: Node, value: Value) -> bool:
+    """Packed weights that the user still holds stay where they are, as their only copy."""
+    if not (value.node.attrs.get("is_private") and "weights_group" in node.attrs):
+        return value.array is not None
+    desc: MemoryDesc = value.node.attrs["memory"].desc
+    return desc.dims[-1] % PANEL_COLS == 0 and desc == _panel_layout(node, desc, desc.dims)
 
 
 def _is_joinable(node: Node) -> bool:
@@ -18,7 +42,7 @@ def _is_joinable(node: Node) -> bool:
         return False
     columns = node.result.dims[-1:]
     return node.inputs["weights"].rank == 2 and all(
-        value.array is not None and value.dims[-1:] == columns and len(value.readers) == 1
+        _is_movable(node, value) and value.dims[-1:] == columns and len(value.readers) == 1
         for name, value in node.inputs.items()
         if name != "src"
     )
@@ -26,12 +50,19 @@ def _is_joinable(node: Node) -> bool:
 
 def _form(node: Node) -> object:
     """Equal for products that differ only in their columns."""
-    inputs = {name: (value.dtype, value.dims[:-1]) for name, value in node.inputs.items()}
+    inputs = {name: (v.node.kind, v.dtype, v.dims[:-1]) for name, v in node.inputs.items()}
     return node.inputs["src"], node.result.dtype, node.epoch, node.attrs, inputs
 
 
-def _side_by_side(values: list[Value]) -> Value:
-    return ops.constant(values[0].graph, np.concatenate([each.array for each in values], -1))
+def _side_by_side(family: list[Node], name: str) -> Value:
+    values = [node.inputs[name] for node in family]
+    if values[0].array is not None:
+        return ops.constant(values[0].graph, np.concatenate([each.array for each in values], -1))
+    parts: list[Memory] = [each.node.attrs["memory"] for each in values]
+    dims = (parts[0].desc.dims[0], sum(part.desc.dims[1] for part in parts))
+    joined = Memory(_panel_layout(family[0], parts[0].desc, dims))
+    np.concatenate([part.raw() for part in parts], out=joined.raw())
+    return ops.packed(values[0].graph, joined)
 
 
 def join_products() -> Rewrite:
@@ -45,7 +76,7 @@ def join_products() -> Rewrite:
             if len(family) < 2:
                 return None
             names = [name for name in node.inputs if name != "src"]
-            inputs = {name: _side_by_side([each.inputs[name] for each in family]) for name in names}
+            inputs = {name: _side_by_side(family, name) for name in names}
             dims = (*node.result.dims[:-1], inputs["weights"].dims[1])
             joined, start = ops.emit_node(node.copy(**inputs), node.result.dtype, dims), 0
             for each in family:

@@ -37,3 +37,17 @@ def test_only_products_of_one_form_are_joined(function, products):
         for actual, expected in zip(model(x.copy()), function(x.copy()), strict=True):
             np.testing.assert_allclose(actual, expected, atol=1e-4)
     assert sum(step.name.startswith("matmul") for step in model.profile(x)) == products
+
+
+@pytest.mark.parametrize("dtype", ["s4", "u4", "s8"])
+def test_quantized_weights_are_joined_unless_the_user_keeps_them(dtype):
+    def quantized():
+        return [dnn.quantize_weights(w, dtype) for w in MATRICES]
+
+    x, kept = RNG.standard_normal((3, 40)).astype(np.float32), quantized()
+    # The last matrix does not fill its panel.
+    for weights, products in ((quantized, 2), (lambda: kept, 3)):
+        model = dnn.compile(lambda x, weights=weights: [F.matmul(x, w) for w in weights()])
+        for actual, w in zip(model(x), kept, strict=True):
+            np.testing.assert_allclose(actual, x @ w.dequantize(), atol=1e-4)
+        assert sum(step.name == "matmul" for step in model.profile(x)) == products

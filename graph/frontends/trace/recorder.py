@@ -2,6 +2,7 @@
 
 import os
 import sys
+import weakref
 from collections.abc import Callable, Collection
 from types import FrameType
 
@@ -19,7 +20,7 @@ class Recorder:
 
     def __init__(self) -> None:
         self._graph: Graph | None = Graph()
-        self._constants: dict[int, tuple[object, Value]] = {}
+        self._constants: dict[int, tuple[Array | Memory, Value]] = {}
 
     @property
     def graph(self) -> Graph:
@@ -32,9 +33,16 @@ class Recorder:
         return self._graph
 
     def close(self) -> None:
-        """Ends the trace, so that a tensor that escaped can add nothing to the graph."""
+        """Ends the trace, so that a tensor that escaped can add nothing to the graph.
+
+        Packed weights that the function made and then dropped are marked as the graph's own.
+        """
+        owners = [(weakref.ref(known), value.node) for known, value in self._constants.values()]
         self._graph = None
         self._constants.clear()
+        for owner, node in owners:
+            if node.kind == "packed":
+                node.attrs["is_private"] = owner() is None
 
     def check_owns(self, other: "Recorder") -> None:
         """Raises for a tensor or size from another trace."""
