@@ -51,6 +51,8 @@ def samples(dtype, layout):
             {"src": image, "dst": tensor((2, 32, size, size)), "output_size": size},
         )
     yield dnn.AttentionDesc, dict.fromkeys(("query", "key", "value"), tensor(IMAGE))
+    cache = dict.fromkeys(("key", "value"), tensor(IMAGE))
+    yield dnn.AttentionDesc, {"query": tensor((2, 32, 1, 14)), **cache}
     recurrent = {"weights": tensor((1, 32, 64), "any"), "weights_state": tensor((1, 32, 8), "any")}
     yield dnn.RnnDesc, {"src": tensor((5, 2, 64)), "algorithm": "lstm", **recurrent}
     for algorithm, kernel in itertools.product(POOLS, (3, 14)):
