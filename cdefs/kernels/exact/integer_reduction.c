@@ -100,7 +100,7 @@ INLINE struct sums take(enum reduce_op op, enum data_type type, struct sums s, c
                              s.upper};
     /* An s64 is shifted as unsigned, after its sign is flipped, since AVX2 has no signed shift. */
     vu8 upper = type == TYPE_S32 ? (vu8)((vs32)x >> 16)
-                                 : (vu8)((((vu64)x ^ (1ull << 63)) >> 32) - (1u << 31));
+                                 : (vu8)((((vu64)x ^ (UINT64_C(1) << 63)) >> 32) - (1u << 31));
     return (struct sums){lanes_add(lanes, s.whole, x), lanes_add(lanes, s.upper, upper)};
 }
 

@@ -24,7 +24,7 @@ INLINE struct products times(struct products p, vf64 factor)
 /* Beyond f32's range, the size of the result is only roughly right. */
 INLINE double product_value(double fraction, int64_t exponent)
 {
-    vs64 bits = (vs64){0} + (max64(-900, min64(exponent, 900)) + 1023) * (1ll << 52);
+    vs64 bits = (vs64){0} + (max64(-900, min64(exponent, 900)) + 1023) * (INT64_C(1) << 52);
     return fraction * ((vf64)bits)[0];
 }
 
