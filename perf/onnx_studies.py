@@ -1,5 +1,7 @@
 """What an ONNX model costs before its calls repeat: new shapes, loading, memory, a large graph."""
 
+import compileall
+import importlib
 import itertools
 import random
 import statistics
@@ -55,6 +57,7 @@ def new_shapes(settings: Settings, pace: Pace, wanted: list[str]) -> dict[str, A
 
 def loading(settings: Settings, pace: Pace, wanted: list[str]) -> dict[str, Any]:
     """From the import to the first result, and the peak memory, each in a process of its own."""
+    _compile_bytecode()
     rows: list[list[Any]] = []
     for model in progress(selected(SIZES, wanted)):
         path, inputs = onnx_file(model), feeds(model, SIZES[model])
@@ -84,6 +87,12 @@ def long_chain(settings: Settings, pace: Pace, wanted: list[str]) -> dict[str, A
     rows = [[f"{length:,}", seconds] for length, seconds in best.items()]
     verdict = f"{(long - fixed) / (short - fixed):.1f}x the time (target about 10x)"
     return record("Ten times the nodes", ["nodes", "seconds to first result"], rows, verdict)
+
+
+def _compile_bytecode() -> None:
+    """pip has done this for the peers, but it does not for an editable install."""
+    for package in ("", ".graph", ".primitives", ".engine", ".cdefs"):
+        compileall.compile_dir(importlib.import_module(f"primdnn{package}").__path__[0], quiet=1)
 
 
 def _start(runtime: str, path: Path, inputs: Feeds, settings: Settings) -> tuple[float, float]:
