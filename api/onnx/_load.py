@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +19,19 @@ if find_spec("onnx") is None:
     raise ModuleNotFoundError(f"primdnn.onnx needs the onnx extra: {_HINT}", name="onnx")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes many objects that stay alive, and looking through them frees little."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def load(source: Any, *, engine: Engine | None = None) -> OnnxModel:
     """A model from a path, bytes or a `ModelProto`. It takes inputs by position or name."""
     from primdnn.graph.frontends.onnx.model import OnnxModel
