@@ -124,6 +124,10 @@ class AxesByArgument(Mapping[str, tuple[int, ...]]):
 _NOTHING = AxesByArgument("", {})
 
 
+def _axes_by_argument(name: str, axes: Any) -> AxesByArgument:
+    return axes if type(axes) is AxesByArgument else AxesByArgument(name, axes)
+
+
 @pickles.restores("Attr")
 @dataclass(frozen=True, kw_only=True)
 class Attr:
@@ -154,9 +158,9 @@ class Attr:
 
 _ATTR_PARSERS: dict[str, parse.Parser[Any]] = {
     "post_ops": parse.tuple_of(parse.instance_of(PostOp)),
-    "scales": AxesByArgument,
-    "zero_points": AxesByArgument,
-    "groups": AxesByArgument,
+    "scales": _axes_by_argument,
+    "zero_points": _axes_by_argument,
+    "groups": _axes_by_argument,
     "scratchpad": parse.one_of(("library", "user")),
 }
 NO_ATTR = Attr()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
 
@@ -71,7 +72,7 @@ class Selection:
         """The rough time of a run on one thread."""
         return self.candidate.cycles()
 
-    @property
+    @cached_property
     def name(self) -> str:
         """`technique:isa`, ending in `+reorder` where a layout is converted inside."""
         name = _label(type(self.implementation), self.program.isa_name)

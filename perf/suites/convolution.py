@@ -63,7 +63,7 @@ SUITES = {
     "creation": Suite(
         "Creating a convolution, uncached",
         problems("conv", INFERENCE + RESNET50),
-        2.0,
+        1.3,
         is_network=True,
         time_creation=True,
     ),
