@@ -78,6 +78,7 @@ def test_gather_and_scatter(engine, rng, dtype, axis):
             check_exactly(engine, desc, expected=expected, updates=updates, **inputs)
 
 
+@pytest.mark.skipif("hasattr(config.option, 'stand_in')", reason="a stand-in copies whole buffers")
 @pytest.mark.parametrize("accumulate", [False, True])
 def test_a_scatter_in_place_touches_only_its_slices(accumulate):
     cache = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE), np.float32).reshape(3, -1)
