@@ -44,7 +44,7 @@ fuzz: build $(VENV)/.fuzz
 demo: build $(VENV)/.demo
 	$(BIN)/python examples/resnet50.py $(ARGS)
 
-test-peers: build $(VENV)/.test $(VENV)/.demo $(VENV)/.peers
+test-peers: build $(VENV)/.test $(VENV)/.demo $(VENV)/.peers $(VENV)/.export
 	$(BIN)/python -m pytest tests/peers $(ARGS)
 
 # ONE_IN=1 runs every case of each test. This needs clang, aarch64-linux-gnu-gcc and qemu-aarch64.

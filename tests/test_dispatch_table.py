@@ -9,6 +9,7 @@ from primdnn.engine.jobs.isa import AVAILABLE
 from primdnn.engine.tensor.data_type import ELEMENT_TYPES
 
 WINOGRAD = {"winograd_f23", "winograd_f43"}
+NARROW = {"narrow_gemm", "narrow_gemv"}
 PAGE = Path(__file__).parents[1] / "docs/primitives.md"
 DIRECTIONS = {"forward_training": "forward", **{d: d for d in dnn.PropKind if not d.is_forward}}
 # The type of the weights that goes with each type of source.
@@ -137,6 +138,10 @@ def test_the_table_is_the_dispatch_and_leaves_nothing_out(engine):
                 for dtype in by_type.keys() & {"s8", "u8"}:
                     assert not by_type[dtype] & WINOGRAD
                     by_type[dtype] |= WINOGRAD
+    if "gemm_bf16" in AVAILABLE[engine.isa].kernels:
+        # Likewise, these leave a product of two bf16 tensors to their own instructions.
+        for by_type in found[dnn.InnerProductDesc].values():
+            by_type["bf16"] |= by_type["f16"] & NARROW
     assert f"\n\n{table(found)}\n\n" in page, "run this file to update the table"
     public = [getattr(dnn, name) for name in dnn.__all__]
     descriptors = [kind for kind in public if hasattr(kind, "kind") and hasattr(kind, "parsers")]
