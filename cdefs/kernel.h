@@ -14,6 +14,8 @@
 
 #ifndef UNROLL
 #ifdef __clang__
+/* A loop that clang cannot unroll is slower, but still right, so it does not stop a build. */
+#pragma clang diagnostic warning "-Wpass-failed"
 #define UNROLL _Pragma("unroll")
 #else
 #define UNROLL _Pragma("GCC unroll 64")

@@ -25,6 +25,8 @@ ACTIVATIONS = {
     **{
         n: ((), getattr(torch, n)) for n in ("abs", "square", "sqrt", "round", "exp", "log", "tanh")
     },
+    **{n: ((), getattr(torch, n)) for n in ("neg", "reciprocal", "rsqrt", "erf", "log1p", "expm1")},
+    **{n: ((), getattr(torch, n)) for n in ("sin", "cos", "floor", "ceil", "sign")},
 }
 
 
@@ -36,12 +38,13 @@ def autograd(function, diff, *arrays):
     return result.detach().numpy(), *(leaf.grad.numpy() for leaf in leaves)
 
 
-@pytest.mark.parametrize("algorithm", ELTWISE_ALGORITHMS)
+# A logical result has no gradient.
+@pytest.mark.parametrize("algorithm", [name for name in ELTWISE_ALGORITHMS if name != "not"])
 def test_eltwise(engine, rng, algorithm):
     parameters, function = ACTIVATIONS[algorithm]
     x, diff = np.float32(rng.normal(0, 3, (2, 999)))
     x[0] = 0
-    if algorithm in ("log", "sqrt", "pow"):
+    if algorithm in ("log", "sqrt", "pow", "rsqrt", "log1p", "reciprocal"):
         x = np.abs(x) + 0.1
     y, diff_x = autograd(function, diff, x)
     fields = dict(zip(("alpha", "beta"), parameters, strict=False), algorithm=algorithm, src=md(x))

@@ -52,10 +52,10 @@ INLINE int may_beat(enum data_type type, struct order o, const char *x, int64_t 
     vf32 bar = vf32_splat((float)load_scalar(type, x, rival));
     vs32 loses = vs32_splat(-1);
     if (o.flip)
-        UNROLLED_FOR (int64_t v = i; v < i + SCREEN; v += VLEN)
-            loses &= vf32_load_as(type, x + v * size) >= bar;
+        UNROLLED_FOR (int64_t v = 0; v < SCREEN; v += VLEN)
+            loses &= vf32_load_as(type, x + (i + v) * size) >= bar;
     else
-        UNROLLED_FOR (int64_t v = i; v < i + SCREEN; v += VLEN)
-            loses &= vf32_load_as(type, x + v * size) <= bar;
+        UNROLLED_FOR (int64_t v = 0; v < SCREEN; v += VLEN)
+            loses &= vf32_load_as(type, x + (i + v) * size) <= bar;
     return vs32_any(~loses);
 }
