@@ -8,8 +8,6 @@ from primdnn.cdefs import build, lib
 
 HERE = Path(__file__).parent
 FOLDER = HERE.parents[1] / "build" / "stand-ins"
-# Some tests name this instruction set. Built like this, it costs little time.
-QUICK_GENERIC = build.Isa("generic", flags="-DUNROLL= -O1")
 
 
 def _link(folder, isas, compiler):
@@ -30,11 +28,13 @@ def _simde():
     if lib.primdnn_cpu_has(b"avx2"):
         flags += f" {build.AVX2}"
     isas = [i._replace(flags=flags, features="") for i in build.ISAS if i.name.startswith("avx512")]
-    return [_link(FOLDER / "simde", [QUICK_GENERIC, *isas], "clang")]
+    # Some tests name this one.
+    isas.insert(0, build.Isa("generic", flags="-DUNROLL= -O1"))
+    return [_link(FOLDER / "simde", isas, "clang")]
 
 
 def _arm(cpu):
-    isas = [QUICK_GENERIC, *(isa for isa in build.ISAS if isa.machine == "aarch64")]
+    isas = [isa for isa in build.ISAS if isa.machine in ("", "aarch64")]
     return ["qemu-aarch64", "-cpu", cpu, _link(FOLDER / "arm", isas, "aarch64-linux-gnu-gcc")]
 
 
