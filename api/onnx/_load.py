@@ -31,11 +31,11 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@_collector_paused()
 def load(source: Any, *, engine: Engine | None = None) -> OnnxModel:
     """A model from a path, bytes or a `ModelProto`. It takes inputs by position or name."""
-    from primdnn.graph.frontends.onnx.model import OnnxModel
-    from primdnn.graph.frontends.onnx.reading import Origin
+    with _collector_paused():
+        from primdnn.graph.frontends.onnx.model import OnnxModel
+        from primdnn.graph.frontends.onnx.reading import Origin
 
-    engine = parse.optional(parse.instance_of(Engine))("engine", engine)
-    return OnnxModel(Origin.of(source), engine or Engine())
+        engine = parse.optional(parse.instance_of(Engine))("engine", engine)
+        return OnnxModel(Origin.of(source), engine or Engine())
