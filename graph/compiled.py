@@ -63,9 +63,17 @@ class CompiledGraph:
         return bindings
 
     def run(
-        self, arrays: Sequence[Array], bindings: Bindings, report: Report | None = None
+        self,
+        arrays: Sequence[Array],
+        bindings: Bindings,
+        report: Report | None = None,
+        targets: Sequence[int] = (),
     ) -> list[Array]:
-        """The results, each a new row-major array. `bindings` comes from `bind`."""
+        """The results, each a new array. `bindings` comes from `bind`.
+
+        `targets` are the addresses of room for the first results, which must be row-major ones.
+        Those are written there, and not returned.
+        """
         held = dict(zip(self._inputs, arrays, strict=True))
         if report:
             report.add_notes(self._notes)
@@ -81,7 +89,8 @@ class CompiledGraph:
             for value in self._spent.get(part, ()):
                 del held[value]
         assert isinstance(last, Segment)
-        return self._resources.run(last, [held[value] for value in last.inputs], bindings, report)
+        inputs = [held[value] for value in last.inputs]
+        return self._resources.run(last, inputs, bindings, report, targets)
 
 
 def _reads_of(part: Segment | Node) -> list[Value]:

@@ -1,10 +1,10 @@
 """`Graph`, `Node` and `Value`: a model as primitives, views and a few steps in Python.
 
-A node's `kind` is its primitive's, or one of these:
+A node's `kind` is its primitive's, with `_backward` added for a gradient, or one of these:
 
 | Kind | Attributes | Is |
 |---|---|---|
-| `input`, `output` | | An edge of the graph |
+| `input`, `output` | `is_row_major`, of an output | An edge of the graph |
 | `constant` | `array` | Weights, or any other known tensor |
 | `packed` | `memory`, `is_private` | Weights that came packed. Only the graph holds private ones. |
 | `sizes` | `elements` | A small tensor of symbolic sizes |
@@ -76,7 +76,8 @@ class Node:
     The operand of binary post-op i is the input `post_op_i`. A scale or zero point is an input such
     as `src_scale`, and `axes` says along which axes it varies. Where those of the weights vary
     by group, the attribute `weights_group` is its size. With an input `dst`, the node writes
-    there. `sources` names the nodes of the user's model that this one covers.
+    there, so a gradient reads its forward pass's result as `forward_dst`. `sources` names the
+    nodes of the user's model that this one covers.
     """
 
     __slots__ = (
@@ -101,6 +102,8 @@ class Node:
         axes: Mapping[str, Dims] | None = None,
     ) -> None:
         self.kind = operator if isinstance(operator, str) else operator.kind
+        if "diff_dst" in inputs:
+            self.kind += "_backward"
         self.descriptor = None if isinstance(operator, str) else operator
         self.inputs = {name: value for name, value in inputs.items() if value is not None}
         self.attrs = dict(attrs)
@@ -115,7 +118,7 @@ class Node:
     @property
     def result(self) -> Value:
         """The main output."""
-        return self.outputs["dst"]
+        return self.outputs.get("dst") or next(iter(self.outputs.values()))
 
     @property
     def is_view(self) -> bool:
@@ -185,9 +188,10 @@ class Graph:
                     self.hints[size.atom] = actual
         return value
 
-    def add_output(self, value: Value) -> None:
-        """Makes a value the next result."""
-        self.outputs.append(self.add(Node("output", {"src": value}, {}), {}))
+    def add_output(self, value: Value, *, is_row_major: bool = True) -> None:
+        """Makes a value the next result. One that is not row-major keeps its kernel's layout."""
+        node = Node("output", {"src": value}, {"is_row_major": is_row_major})
+        self.outputs.append(self.add(node, {}))
 
     def add(self, node: Node, results: Mapping[str, tuple[DataType, Shape]]) -> Node:
         """Appends a node. If an equal one is already there, returns that one instead."""

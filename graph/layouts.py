@@ -79,12 +79,13 @@ class Chooser:
             else d
             for name, d in tensors.items()
         }
-        if addend and _is_dense_like(tensors[addend], tensors["dst"]):
+        result = next(iter(node.outputs), "dst")
+        if addend and _is_dense_like(tensors[addend], tensors[result]):
             summed = {name: d for name, d in given.items() if name != addend}
-            summed["dst"] = tensors[addend]
+            summed[result] = tensors[addend]
             desc, attr = describe(node, summed, attrs, int(addend.removeprefix("post_op_")))
             candidate = self._choose(desc, attr, layer)
-            if candidate.inner["dst"] == tensors[addend]:
+            if candidate.inner[result] == tensors[addend]:
                 return self._kernels(node, desc, attr, candidate, summed, constants, addend)
         desc, attr = describe(node, given, attrs)
         candidate = self._choose(desc, attr, layer)
@@ -133,7 +134,7 @@ class Chooser:
     ) -> Kernels:
         args = dict(candidate.args)
         for name, expected in candidate.args.items():
-            actual = given.get(name, expected)
+            actual = given.get(name) or given.get(f"forward_{name}", expected)
             if actual.dims != expected.dims:
                 raise InvalidArgumentsError(f"{name} must be {expected}, but it is {actual}")
             if name in constants and not _is_broadcast(actual):
@@ -150,15 +151,20 @@ class Chooser:
         overwrites = [
             name
             for output, name in sorted(problem.in_place)
-            if output == "dst" and args.get(name) == args["dst"] and not candidate.plans_in_place
+            if output == problem.result
+            and args.get(name) == args[output]
+            and not candidate.plans_in_place
         ]
+        converted = tuple(candidate.converted(args))
+        if "forward_dst" in given:
+            args = {"forward_dst" if name == "dst" else name: d for name, d in args.items()}
         return Kernels(
             Operation(desc.kind, selection.name, program, selection.scratch_bytes, on_run),
             args,
             problem.outputs,
             tuple(overwrites),
             addend,
-            tuple(candidate.converted(args)),
+            converted,
             _STEP_BYTES + program.nbytes,
         )
 

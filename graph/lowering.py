@@ -8,7 +8,7 @@ from primdnn.engine.describe.attr import NO_ATTR, Attr, PostOp
 from primdnn.engine.describe.descriptor import Descriptor
 from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.layout import Dims
-from primdnn.engine.tensor.memory_desc import MemoryDesc, undecided
+from primdnn.engine.tensor.memory_desc import MemoryDesc, axis_order, dense, undecided
 from primdnn.graph.ir import Node
 
 # What stands for the operand in a node's binary post-op, until its layout is known.
@@ -24,6 +24,8 @@ def describe(
     """`attrs` are the node's, with sizes evaluated. Post-op `accumulated` adds `dst` itself."""
     assert node.descriptor is not None
     parsers = node.descriptor.parsers
+    if "diff_dst" in tensors:
+        tensors = _forward_tensors(tensors)
     group = attrs.get("weights_group")
     named = [name for name in tensors if name in parsers and (group or name not in node.axes)]
     fields: dict[str, Any] = {name: tensors[name] for name in (*named, "dst") if name in tensors}
@@ -37,6 +39,15 @@ def describe(
     operands = [tensors.get(f"post_op_{index}") for index in range(len(node.post_ops))]
     axes = tuple(node.axes.items())
     return desc, _attributes(node.post_ops, tuple(operands), axes, group, accumulated)
+
+
+def _forward_tensors(tensors: Mapping[str, MemoryDesc]) -> dict[str, MemoryDesc]:
+    """A gradient's descriptor has one field for a tensor and its gradient, so no view will do."""
+    fields = {name.removeprefix("diff_"): desc for name, desc in tensors.items()}
+    for name, desc in tensors.items():
+        if f"diff_{name}" in tensors:
+            fields[name] = dense(desc.dims, desc.dtype, axis_order(desc))
+    return fields
 
 
 @lru_cache(maxsize=256)

@@ -56,25 +56,31 @@ class Resources:
         _all_resources.add(self)
 
     def run(
-        self, segment: Segment, inputs: list[Array], bindings: Bindings, report: Report | None
+        self,
+        segment: Segment,
+        inputs: list[Array],
+        bindings: Bindings,
+        report: Report | None,
+        targets: Sequence[int] = (),
     ) -> list[Array]:
-        """One C call. Returns the segment's exports."""
+        """One C call. The first exports go to the addresses in `targets`. Returns the others."""
         key = (segment, *[bindings[s] for s in segment.symbols], *[a.strides for a in inputs])
         plan, done = self.plans.get(key) or self._revised(key, segment, inputs, bindings), 0
         try:
             workspace = self._idle.pop()
         except IndexError:
             workspace = _Workspace(self.engine.threads)
-        if plan is None and not report and self._can_start_early(segment, workspace):
+        if plan is None and not (report or targets) and self._can_start_early(segment, workspace):
             plan, results, done = self._plan_while_running(
                 key, segment, inputs, bindings, workspace
             )
         else:
             plan = plan or self._plan(key, segment, inputs, bindings, None)
-            results = [new_array(desc) for desc in plan.results]
+            results = [new_array(desc) for desc in plan.results[len(targets) :]]
         if workspace.arena.size < plan.arena_bytes:
             workspace.grow(plan.arena_bytes, keeps_contents=done > 0)
-        bases = [0, *map(address_of, (workspace.arena, *inputs, *results))]
+        bases = [0, *map(address_of, (workspace.arena, *inputs)), *targets]
+        bases += map(address_of, results)
         seconds = ffi.new("double[]", len(plan.nodes)) if report else ffi.NULL
         try:
             workspace.runner.run(plan.schedule, bases, seconds, first=done)

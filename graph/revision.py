@@ -123,7 +123,7 @@ class _Reviser(Planner):
         if value in self._exported:
             return super()._place_result(task, kernels, name)
         before = old.get(value) if value else None
-        if name == "dst" and kernels.accumulates:
+        if value is node.result and kernels.accumulates:
             addend = self._places[node.inputs[kernels.accumulates]]
             if addend != before and addend.offset < self._original.plan.arena_bytes:
                 raise _TooDifferentError

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from primdnn.engine.tensor.layout import Dims
 from primdnn.graph.ir import Graph, Node, Value
 from primdnn.graph.sizes import Atom, Shape, expressions_in, is_static, symbols_in
 from primdnn.graph.weights import Weight, Weights
@@ -33,11 +34,14 @@ class Task(NamedTuple):
 
 
 class Export(NamedTuple):
-    """A segment's result, in an array of its own. `writer` is the value that a step puts there."""
+    """A segment's result, in an array of its own. `writer` is the value that a step puts there.
+
+    With `order`, the result is row-major, so that the writer's axes lie in that order.
+    """
 
     value: Value
     writer: Value
-    is_row_major: bool
+    order: Dims | None
 
 
 class Segment:
@@ -74,14 +78,18 @@ class Segment:
             writer = value
             while writer.node.kind == "view_reshape" and writer.node in own:
                 writer = writer.node.inputs["src"]
+            order = tuple(range(writer.rank))
+            if is_row_major and writer.node.kind == "view_transpose" and writer.node in own:
+                writer, order = writer.node.inputs["src"], writer.node.attrs["axes"]
             node = writer.node
             if node not in own or not node.descriptor or "dst" in node.inputs or writer in claimed:
                 copy = Node(ReorderDesc, {"src": value}, {})
                 writer = copy.outputs["dst"] = Value(value.graph, copy, value.dtype, value.dims)
-                copy.sources = value.node.sources
+                copy.sources, order = value.node.sources, tuple(range(value.rank))
                 nodes.append(copy)
             claimed.add(writer)
-            exports.append(Export(value, writer, is_row_major or writer.dims != value.dims))
+            is_free = not is_row_major and writer.dims == value.dims
+            exports.append(Export(value, writer, None if is_free else order))
         return exports
 
     def _tasks(self, nodes: list[Node]) -> list[Task]:
@@ -120,9 +128,11 @@ class Segment:
             for name, value in node.inputs.items()
         ]
         outputs = [(name, value.dtype) for name, value in node.outputs.items()]
+        weights = node.inputs.get("weights") or node.outputs.get("diff_weights")
         attrs = [(name, attr if is_static(attr) else ...) for name, attr in node.attrs.items()]
         return (
             node.kind,
+            weights and is_static(weights.dims) and weights.dims,
             *inputs,
             *outputs,
             *attrs,
@@ -184,7 +194,7 @@ def cut(graph: Graph, store: Weights) -> list[Segment | Node]:
             current[node] = None
     groups.append(list(current))
 
-    results = [node.inputs["src"] for node in graph.outputs]
+    results = [(node.inputs["src"], node.attrs["is_row_major"]) for node in graph.outputs]
     parts: list[Segment | Node] = []
     for group, following in zip(groups, [*groups[1:], None], strict=True):
         if isinstance(group, Node):
@@ -201,6 +211,6 @@ def cut(graph: Graph, store: Weights) -> list[Segment | Node]:
             sources = (v for v in following.inputs.values() if v.node.kind in _SOURCE_KINDS)
             wanted += [(value, False) for value in sources]
         else:
-            wanted += [(value, True) for value in results]
+            wanted += results
         parts.append(Segment(group, wanted, weights))
     return parts

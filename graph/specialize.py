@@ -24,6 +24,7 @@ from primdnn.primitives.reorder import ReorderDesc
 # come after the arena, and then the results.
 ZERO, ARENA, FIRST_INPUT = range(3)
 _NO_SCRATCH = [(ZERO, 0)] * 3
+_UNEXPORTED = (ARENA, None)
 # What a plan takes for each step, beside its kernels.
 _STEP_BYTES = 400
 
@@ -79,7 +80,7 @@ class Planner:
         self._dims: dict[int, Dims] = {}
         first = FIRST_INPUT + len(segment.inputs)
         self._exported = {
-            export.writer: (base, export.is_row_major)
+            export.writer: (base, export.order)
             for base, export in enumerate(segment.exports, first)
         }
         self._steps: list[Step] = []
@@ -127,10 +128,10 @@ class Planner:
 
     def _results(self) -> list[MemoryDesc]:
         results = []
-        for value, writer, is_row_major in self._segment.exports:
+        for value, writer, order in self._segment.exports:
             dims, strides = self._evaluated(value.dims), self._places[writer].strides
             results.append(
-                strided(dims, value.dtype, dense_strides(dims) if is_row_major else strides)
+                strided(dims, value.dtype, strides if order is None else dense_strides(dims))
             )
         return results
 
@@ -250,7 +251,7 @@ class Planner:
             self._bindings.resolve(tuple(node.attrs.values())) if task.has_symbols else None
         )
         results = [
-            (self._evaluated(value.dims), value in self._exported and self._exported[value][1])
+            (self._evaluated(value.dims), self._exported.get(value, _UNEXPORTED)[1])
             for value in node.outputs.values()
         ]
         addend = _addend(task) if node.post_ops and node.result not in self._exported else None
@@ -264,8 +265,10 @@ class Planner:
             tensors[name] = (
                 strided(place.dims, value.dtype, place.strides) if place else weights[value].desc
             )
-        for (name, value), (dims, is_row_major) in zip(node.outputs.items(), results, strict=True):
-            tensors.setdefault(name, (dense if is_row_major else undecided)(dims, value.dtype))
+        for (name, value), (dims, order) in zip(node.outputs.items(), results, strict=True):
+            dtype = value.dtype
+            desc = undecided(dims, dtype) if order is None else dense(dims, dtype, order)
+            tensors.setdefault(name, desc)
         attrs = node.attrs if attrs is None else dict(zip(node.attrs, attrs, strict=True))
         kernels = self._chooser.plan(node, task.layer, tensors, attrs, task.constants, addend)
         return self._cache.put(key, kernels)
@@ -278,7 +281,7 @@ class Planner:
             if self._head_start:
                 self._head_start.add_result(self._exported[value][0], desc.nbytes)
             return Place(self._exported[value][0], 0, desc.dims, desc.placement)
-        if name == "dst":
+        if value is node.result:
             spent = kernels.accumulates or next(
                 (n for n in kernels.overwrites if n in task.reusable), None
             )

@@ -23,7 +23,7 @@ def convolution_desc(src=(1, 16, 8, 8), weights=(16, 16, 3, 3), layout="any", **
 class Product:
     """A matrix product that takes scratch and every thread. Its result is exact."""
 
-    def __init__(self, size=160, threads=3):
+    def __init__(self, size=256, threads=3):
         self.a, self.b = np.float32(np.random.default_rng(0).integers(-3, 4, (2, size, size)))
         desc = dnn.MatmulDesc(src=md(self.a), weights=md(self.b), dst=md(self.a))
         self.primitive = primitive(desc, threads=threads)

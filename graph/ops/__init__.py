@@ -23,6 +23,7 @@ from primdnn.graph.ops.elementwise import (
     select,
     sub,
 )
+from primdnn.graph.ops.gradients import for_training, gradients, with_statistics
 from primdnn.graph.ops.indexing import (
     append,
     arange,
@@ -96,10 +97,12 @@ __all__ = [
     "emit",
     "emit_node",
     "flatten",
+    "for_training",
     "from_sizes",
     "gather",
     "gather_elements",
     "generated",
+    "gradients",
     "group_norm",
     "grouped_columns",
     "grouped_matmul",
@@ -145,4 +148,5 @@ __all__ = [
     "unsqueeze",
     "view_like",
     "with_quantizers",
+    "with_statistics",
 ]

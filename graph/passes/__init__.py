@@ -17,6 +17,7 @@ from primdnn.graph.passes import (
 from primdnn.graph.passes.fold_constants import fold_constants
 from primdnn.graph.passes.joined_products import join_products
 from primdnn.graph.passes.rewriting import Rewrite, sweep
+from primdnn.graph.passes.training import fuse_activations_into_norms
 
 
 def sweeps(engine: Engine) -> list[tuple[Rewrite, ...]]:
@@ -35,3 +36,4 @@ def optimize(graph: Graph, engine: Engine) -> None:
     graph.prune(graph.nodes)
     for rewrites in sweeps(engine):
         sweep(graph, rewrites)
+    fuse_activations_into_norms(graph)

@@ -9,7 +9,10 @@ from primdnn.graph.lowering import ANY_OPERAND
 from primdnn.graph.passes.rewriting import Match, rewrite
 
 # Those that run post-ops on data that is still in cache, from the best host to the worst.
-_HOSTS = ("convolution", "deconvolution", "matmul", "pooling", "resampling", "binary", "eltwise")
+_HOSTS = (
+    *("convolution", "deconvolution", "convolution_backward", "deconvolution_backward", "matmul"),
+    *("pooling", "resampling", "binary", "eltwise"),
+)
 _ARITHMETIC = ("add", "sub", "mul", "div", "max", "min")
 _MAX_POST_OPS = 16
 
@@ -19,6 +22,7 @@ def _can_host(x: Value, result: Value) -> bool:
     node = x.node
     return (
         node.kind in _HOSTS
+        and "diff_weights" not in node.outputs
         and (x.dims, x.dtype) == (result.dims, result.dtype)
         and not x.dtype.is_integer
         and len(x.readers) == 1
@@ -28,6 +32,7 @@ def _can_host(x: Value, result: Value) -> bool:
 
 
 def _fused(match: Match, x: Value, op: PostOp, operand: Value | None = None) -> Value:
+    name = next(iter(x.node.outputs))
     host = match.take(x).copy()
     last = host.post_ops[-1] if host.post_ops else None
     if last and last.algorithm == op.algorithm == "linear" and last.beta == 0 and op.alpha == 1:
@@ -35,14 +40,14 @@ def _fused(match: Match, x: Value, op: PostOp, operand: Value | None = None) -> 
     if operand is not None:
         host.inputs[f"post_op_{len(host.post_ops)}"] = operand
     host.post_ops += (op,)
-    return ops.emit_node(host, x.dtype, x.dims)
+    return x.graph.add(host, {name: (x.dtype, x.dims)}).result
 
 
 @rewrite("eltwise")
 def activation_fused(match: Match, node: Node) -> Value | None:
     """Any activation of a float result."""
     x, attrs = node.inputs["src"], node.attrs
-    hosts_one = x.node.kind == "group_norm" and x.node.is_plain
+    hosts_one = x.node.kind == "group_norm" and x.node.is_plain and x is x.node.result
     if not node.is_plain or not (hosts_one or _can_host(x, node.result)):
         return None
     return _fused(match, x, PostOp.eltwise(attrs["algorithm"], attrs["alpha"], attrs["beta"]))

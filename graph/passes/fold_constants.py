@@ -25,7 +25,7 @@ def fold_constants(engine: Engine, *, keeps_codes: bool) -> Rewrite:
 
     def constants_folded(match: Match, node: Node) -> Value | None:
         known = {n: array for n, value in node.inputs.items() if (array := value.array) is not None}
-        if len(known) < len(node.inputs) or len(node.outputs) > 1:
+        if len(known) < len(node.inputs) or list(node.outputs) != ["dst"]:
             return None
         result = node.result
         if not is_static((result.dims, *node.attrs.values())):
