@@ -19,7 +19,7 @@ from pathlib import Path
 from primdnn.cli.benchdnn import OPTIONS, read_problems
 from primdnn.cli.problem import InputError
 
-from . import decode, growth, onnx_studies
+from . import decode, growth, onnx_studies, torch_studies
 from .harness import FULL, QUICK
 from .libraries import Settings
 from .study import format_study
@@ -28,7 +28,7 @@ from .suites.convolution import INFERENCE
 from .suites.suite import Suite
 from .versus import OURS, format_suite, label, run_suite
 
-STUDIES = growth.STUDIES | onnx_studies.STUDIES | decode.STUDIES
+STUDIES = growth.STUDIES | onnx_studies.STUDIES | decode.STUDIES | torch_studies.STUDIES
 _NAMES = [*SUITES, *STUDIES]
 
 

@@ -1,0 +1,1 @@
+"""The front end for `torch.compile`, which builds graphs from ATen operators."""
