@@ -9,6 +9,7 @@ import platform
 import re
 import shlex
 import subprocess
+import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,8 @@ class Isa(NamedTuple):
     """An instruction set: `simd/<name>.h`, and how to build and detect it.
 
     `features` are what `primdnn_cpu_has` must confirm. One that `extends` another builds only
-    the kernel files that match `only`, and borrows the rest.
+    the kernel files that match `only`, and borrows the rest. One that is `optional` is left out
+    by a compiler that does not know it.
     """
 
     name: str
@@ -31,6 +33,7 @@ class Isa(NamedTuple):
     features: str = ""
     extends: str = ""
     only: str = ""
+    optional: bool = False
 
 
 AVX2 = "-mavx2 -mfma -mf16c"
@@ -42,6 +45,7 @@ BF16 = f"{VNNI} -mavx512bf16"
 ISAS = (
     Isa("generic"),
     Isa("avx2", "x86_64", AVX2, "avx2"),
+    Isa("avx2_vnni", "x86_64", f"{AVX2} -mavxvnni", "avx2 avx_vnni", "avx2", "*_int8.c", True),
     Isa("avx512", "x86_64", AVX512, "avx2 avx512"),
     Isa("avx512_vnni", "x86_64", VNNI, "avx2 avx512 vnni", "avx512", "*_int8.c"),
     Isa("avx512_bf16", "x86_64", BF16, "avx2 avx512 vnni bf16", "avx512_vnni", "*_bf16.c"),
@@ -112,28 +116,32 @@ def compile_all(
         *(f"-I{ROOT / name}" for name in ("include", "simd", "")),
         *shlex.split(os.environ.get("CFLAGS", "")),
     ]
-    isas = host_isas() if isas is None else isas
-    check_compiler(command, isas)
-    units = list(_units(folder, isas))
+    units = list(_units(folder, buildable(command, host_isas() if isas is None else isas)))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(lambda unit: _compile(command, unit), units))
     return [unit.output for unit in units]
 
 
-def check_compiler(command: list[str], isas: Sequence[Isa]) -> None:
-    """Stops with one line, and not a page of errors, if the compiler is missing or too old."""
+def buildable(command: list[str], isas: Sequence[Isa]) -> list[Isa]:
+    """Those that the compiler knows. One that is missing or too old gets one line of error."""
+    known = []
     for isa in isas:
         trial = [*command, *isa.flags.split(), "-E", "-x", "c", os.devnull]
         try:
             result = subprocess.run(trial, capture_output=True, text=True, errors="replace")
         except OSError as error:
             raise SystemExit(f"error: primdnn needs a C compiler: {error}") from None
-        if result.returncode:
-            complaint = result.stderr.strip().partition("\n")[0]
+        complaint = result.stderr.strip().partition("\n")[0]
+        if not result.returncode:
+            known.append(isa)
+        elif isa.optional:
+            print(f"note: building without {isa.name}: {complaint}", file=sys.stderr)
+        else:
             raise SystemExit(
                 f"error: primdnn needs gcc 10, clang 9 or later to build its {isa.name} kernels; "
                 f"set CC to one. This compiler said: {complaint}"
             )
+    return known
 
 
 def _units(folder: Path, isas: Sequence[Isa]) -> Iterator[Unit]:

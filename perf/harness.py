@@ -21,6 +21,7 @@ from .libraries import Settings, UnsupportedError
 _ONEDNN_ISAS = {
     "generic": "SSE41",
     "avx2": "AVX2",
+    "avx2_vnni": "AVX2_VNNI",
     "avx512": "AVX512_CORE",
     "avx512_vnni": "AVX512_CORE_VNNI",
     "avx512_bf16": "AVX512_CORE_BF16",
@@ -57,7 +58,7 @@ def _environment(library: str, settings: Settings) -> dict[str, str]:
     environment["OPENBLAS_NUM_THREADS"] = str(settings.threads if library == "numpy" else 1)
     if settings.isa in _ONEDNN_ISAS:
         environment["ONEDNN_MAX_CPU_ISA"] = _ONEDNN_ISAS[settings.isa]
-    if settings.isa == "avx2":
+    if settings.isa in ("avx2", "avx2_vnni"):
         environment.update(ATEN_CPU_CAPABILITY="avx2", MKL_ENABLE_INSTRUCTIONS="AVX2")
     return environment
 

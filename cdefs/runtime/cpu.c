@@ -34,6 +34,9 @@ int64_t primdnn_l2_bytes(void)
 #if defined(__x86_64__)
 #include <cpuid.h>
 
+/* Older compilers' headers lack this bit. */
+enum { AVX_VNNI = 1 << 4 };
+
 static int has_all(unsigned bits, unsigned wanted)
 {
     return (bits & wanted) == wanted;
@@ -56,9 +59,12 @@ int primdnn_cpu_has(const char *feature)
                has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
     if (!strcmp(feature, "vnni"))
         return has_all(c, bit_AVX512VNNI);
-    if (!strcmp(feature, "bf16"))
-        return __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, bit_AVX512BF16);
-    return 0;
+    /* The rest are in subleaf 1, and `a` holds the number of the last subleaf. */
+    if (a < 1 || !__get_cpuid_count(7, 1, &a, &b, &c, &d))
+        return 0;
+    if (!strcmp(feature, "avx_vnni"))
+        return has_all(a, AVX_VNNI);
+    return !strcmp(feature, "bf16") && has_all(a, bit_AVX512BF16);
 }
 
 #elif defined(__aarch64__) && defined(__APPLE__)

@@ -5,7 +5,10 @@
 #define VLEN 8
 #define TILE_M 6
 #define TILE_V 2
+#ifndef INT8_SOURCE
 #define INT8_SOURCE TYPE_NONE
+#define vs32_dot vs32_dot_s16
+#endif
 #include "types.h"
 
 INLINE vf32 vf32_splat(float x)
@@ -225,5 +228,3 @@ INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
 {
     return (vs32)((vu32)sum + (vu32)_mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
-
-#define vs32_dot vs32_dot_s16

@@ -116,6 +116,13 @@ INLINE vs32 vs32_load_s8(const s8 *p)
     return (vs32)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)p));
 }
 
+#define vs16_load_bytes vs16_load_bytes
+INLINE vs16 vs16_load_bytes(enum data_type type, const void *p)
+{
+    __m256i bytes = _mm256_loadu_si256(p);
+    return (vs16)(byte_is_signed(type) ? _mm512_cvtepi8_epi16(bytes) : _mm512_cvtepu8_epi16(bytes));
+}
+
 INLINE vs32 vs32_load_u16(const u16 *p)
 {
     return (vs32)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)p));

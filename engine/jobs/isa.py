@@ -59,6 +59,6 @@ def _load() -> dict[str, Isa]:
 AVAILABLE = _load()
 # Every name that some CPU has, each family in the same order.
 FAMILIES = (
-    ("generic", "avx2", "avx512", "avx512_vnni", "avx512_bf16"),
+    ("generic", "avx2", "avx2_vnni", "avx512", "avx512_vnni", "avx512_bf16"),
     ("generic", "neon"),
 )

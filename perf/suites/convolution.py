@@ -35,10 +35,13 @@ ic32id16ih28iw28oc64kd3kh3kw3pd1ph1pw1nvideo ic3id8ih112iw112oc64kd3kh7kw7sh2sw2
 ic3ih224oc768kh16sh16npatches ic3ih224oc96kh4sh4npatches
 ic58ih28oc58kh1nodd ic37ih45oc51kh3ph1nodd ic256ih26oc255kh1nodd ic64ih128oc3kh3ph1nodd
 """
+GROUPS_OF_8 = """
+g32ic256ih28oc256kh3ph1nresnext g32ic256ih56oc256kh3sh2ph1nresnext g7ic56ih28oc56kh3ph1nregnet
+g19ic152ih14oc152kh3ph1nregnet g46ic368ih7oc368kh3ph1nregnet
+"""
 
 INFERENCE = "--dir=FWD_I --bia-dt=f32 --attr-post-ops=relu "
 _INT8 = INFERENCE + "--dt=u8:s8:u8 --attr-scales=src:common+wei:per_oc+dst:common "
-_INT8_TARGET = 0.9  # 1.0 with VNNI
 
 
 def _network(title: str, text: str, target: float, floor: float | None = None) -> Suite:
@@ -55,8 +58,14 @@ SUITES = {
     "others": Suite(
         "Other networks' convolutions", problems("conv", INFERENCE + OTHER_NETWORKS), 1.1, 0.7
     ),
-    "resnet50-int8": _network("ResNet-50 convolutions, int8", _INT8 + RESNET50, _INT8_TARGET),
-    "mobilenet-int8": _network("MobileNet convolutions, int8", _INT8 + MOBILENET, _INT8_TARGET),
+    "resnet50-int8": _network("ResNet-50 convolutions, int8", _INT8 + RESNET50, 1.0, 0.6),
+    "mobilenet-int8": _network("MobileNet convolutions, int8", _INT8 + MOBILENET, 0.95, 0.6),
+    "others-int8": Suite(
+        "Other networks' convolutions, int8", problems("conv", _INT8 + OTHER_NETWORKS), 1.1, 0.6
+    ),
+    "groups-int8": Suite(
+        "Groups of 8 channels, int8", problems("conv", _INT8 + GROUPS_OF_8), 0.8, 0.6
+    ),
     "resnet50-bf16": _network(
         "ResNet-50 convolutions, bf16", f"--dt=bf16 {INFERENCE}{RESNET50}", 1.0
     ),

@@ -42,6 +42,17 @@ def test_an_old_or_missing_compiler_gets_one_line(tmp_path):
         assert "\n" not in str(stop.value)
 
 
+def test_a_compiler_without_avx_vnni_builds_the_rest(tmp_path, capsys):
+    old = tmp_path / "gcc-10"
+    old.write_text('#!/bin/sh\ncase "$*" in *avxvnni*) echo "unknown flag" >&2; exit 1; esac\n')
+    old.chmod(0o755)
+    objects = build.compile_all(tmp_path, build.ISAS, str(old))
+    left_out = {isa.name for isa in build.ISAS} - {path.parent.name for path in objects}
+    assert left_out == {"avx2_vnni"}
+    assert "avx2_vnni" not in (tmp_path / "tables.c").read_text()
+    assert "without avx2_vnni: unknown flag" in capsys.readouterr().err
+
+
 def test_free_threaded_python_gets_one_line(monkeypatch):
     pytest.importorskip("setuptools")
     monkeypatch.setattr(sysconfig, "get_config_var", {"Py_GIL_DISABLED": 1}.get)

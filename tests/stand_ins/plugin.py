@@ -9,6 +9,9 @@ import primdnn as dnn
 from tests.stand_ins.client import Driver, redirect
 from tests.stand_ins.targets import TARGETS
 
+# `avx2_vnni` differs from `avx2` only in integer products, which tests of these names reach.
+INTEGER_PRODUCTS = ("int8", "matmul", "inner_product", "dispatch_table", "test_oracle")
+
 
 def pytest_addoption(parser):
     parser.addoption("--stand-in", choices=TARGETS)
@@ -31,6 +34,8 @@ def pytest_collection_modifyitems(config, items):
     cases = defaultdict(list)
     for item in items:
         isa = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
+        if isa == "avx2_vnni" and not any(word in item.nodeid for word in INTEGER_PRODUCTS):
+            continue
         if isa in (None, *isas):
             cases[item.function, isa].append(item)
     # Every test runs on every instruction set, and each of those takes other cases of it.

@@ -102,6 +102,16 @@ STAND_IN uint16_t _mm512_movepi32_mask(__m512i x)
 #define _mm512_cvtepi32_epi8(x) ((__m128i)CONVERT(x, uint32_t, uint8_t))
 #define _mm512_cvtepi32_epi16(x) ((__m256i)CONVERT(x, uint32_t, uint16_t))
 
+#define WIDEN(x, from) __builtin_convertvector((LANES(from, 32))(x), LANES(int16_t, 32))
+#undef _mm512_cvtepu8_epi16
+#undef _mm512_cvtepi8_epi16
+#define _mm512_cvtepu8_epi16(x) ((__m512i)WIDEN(x, uint8_t))
+#define _mm512_cvtepi8_epi16(x) ((__m512i)WIDEN(x, int8_t))
+
+#undef _mm512_dpwssd_epi32
+#define _mm512_dpwssd_epi32(sum, a, b)                                                             \
+    ((__m512i)((LANES(uint32_t, 16))(sum) + (LANES(uint32_t, 16))_mm512_madd_epi16(a, b)))
+
 #undef _mm512_mulhi_epu16
 STAND_IN __m512i _mm512_mulhi_epu16(__m512i a, __m512i b)
 {
