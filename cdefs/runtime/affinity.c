@@ -6,6 +6,7 @@
 #ifdef __linux__
 #include <sched.h>
 #include <stdatomic.h>
+#include <string.h>
 
 static _Atomic unsigned char is_worker_cpu[CPU_SETSIZE];
 
@@ -30,7 +31,47 @@ void move_to_worker_cpus(void)
         sched_setaffinity(0, sizeof set, &set);
 }
 
+int current_cpu(void)
+{
+    return sched_getcpu();
+}
+
+_Static_assert(sizeof(cpu_set_t) <= sizeof((struct saved_cpus){0}.set), "a set must fit");
+
+void keep_off_cpu(pthread_t thread, int cpu, struct saved_cpus *saved)
+{
+    cpu_set_t set;
+    if (saved->is_saved || cpu < 0 || cpu >= CPU_SETSIZE ||
+        pthread_getaffinity_np(thread, sizeof set, &set) || !CPU_ISSET(cpu, &set))
+        return;
+    memcpy(saved->set, &set, sizeof set);
+    CPU_CLR(cpu, &set);
+    saved->is_saved = CPU_COUNT(&set) && !pthread_setaffinity_np(thread, sizeof set, &set);
+}
+
+void restore_cpus(struct saved_cpus *saved)
+{
+    if (saved->is_saved)
+        sched_setaffinity(0, sizeof(cpu_set_t), (const cpu_set_t *)saved->set);
+    saved->is_saved = 0;
+}
+
 #else
+
+int current_cpu(void)
+{
+    return -1;
+}
+
+void keep_off_cpu(pthread_t thread, int cpu, struct saved_cpus *saved)
+{
+    (void)thread, (void)cpu, (void)saved;
+}
+
+void restore_cpus(struct saved_cpus *saved)
+{
+    (void)saved;
+}
 
 void primdnn_place_workers(const int *cpus, int count)
 {

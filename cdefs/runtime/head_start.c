@@ -1,5 +1,4 @@
 #include "head_start.h"
-#include "affinity.h"
 #include "machine.h"
 #include "pool.h"
 #include <sched.h>
@@ -11,7 +10,6 @@ _Static_assert(sizeof(pthread_t) <= sizeof(uintptr_t), "a thread's handle must f
 static void *run_offered(void *arg)
 {
     struct head_start *head = arg;
-    move_to_worker_cpus();
     while (!__atomic_load_n(&head->is_closed, __ATOMIC_RELAXED)) {
         if (head->finished == __atomic_load_n(&head->offered, __ATOMIC_ACQUIRE)) {
             for (int i = 0; i < 64; i++)

@@ -1,6 +1,9 @@
 /* One pool for the process. Each thread starts on its own contiguous share of the items, which
  * keeps neighbouring data in one cache from job to job, and then takes from the far end of the
- * others' shares. Nobody waits for a worker that has not joined the job. */
+ * others' shares. Nobody waits for a worker that has not joined the job.
+ *
+ * Linux may put a worker on the caller's CPU, and leave it there for half a second while other CPUs
+ * idle. So a worker is kept off that CPU as it wakes, and moves away if it finds itself there. */
 #include "pool.h"
 #include "affinity.h"
 #include "machine.h"
@@ -9,9 +12,12 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 /* Long enough to bridge the Python between two executions. */
 static const double SPIN_SECONDS = 500e-6;
+/* The least time between two moves of one worker. */
+static const double MOVE_SECONDS = 2e-3;
 
 /* `gate` holds the job's serial number, its thread count, whether workers may still join, and how
  * many are inside. */
@@ -28,6 +34,8 @@ struct worker {
     _Alignas(128) _Atomic int asleep;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
+    pthread_t thread;
+    struct saved_cpus cpus;
 };
 
 static struct {
@@ -35,6 +43,7 @@ static struct {
     pool_fn *fn;
     void *task;
     uint64_t float_mode;
+    _Atomic int callers_cpu;
     _Alignas(128) _Atomic int taken;
     int started;
 } pool;
@@ -71,6 +80,19 @@ static int invites(uint64_t gate, int self, uint64_t last_serial)
     return gate >> SERIAL_SHIFT != last_serial && self < gate_threads(gate);
 }
 
+/* Moving is tried only now and then, since there may be nowhere better to go. */
+static void leave_callers_cpu(double *next_try)
+{
+    int cpu = current_cpu();
+    if (cpu < 0 || cpu != atomic_load_explicit(&pool.callers_cpu, memory_order_relaxed) ||
+        monotonic_seconds() < *next_try)
+        return;
+    struct saved_cpus cpus = {0};
+    keep_off_cpu(pthread_self(), cpu, &cpus);
+    restore_cpus(&cpus);
+    *next_try = monotonic_seconds() + MOVE_SECONDS;
+}
+
 static uint64_t await_job(int self, uint64_t last_serial)
 {
     uint64_t gate;
@@ -94,6 +116,7 @@ static uint64_t await_job(int self, uint64_t last_serial)
         if (invites(gate, self, last_serial))
             break;
         pthread_cond_wait(&me->wake, &me->mutex);
+        restore_cpus(&me->cpus);
     }
     atomic_store_explicit(&me->asleep, 0, memory_order_relaxed);
     pthread_mutex_unlock(&me->mutex);
@@ -103,10 +126,11 @@ static uint64_t await_job(int self, uint64_t last_serial)
 static void *worker_main(void *arg)
 {
     int self = (int)(intptr_t)arg;
-    move_to_worker_cpus();
+    double next_move = 0;
     for (uint64_t serial = 0;;) {
         uint64_t gate = await_job(self, serial);
         serial = gate >> SERIAL_SHIFT;
+        leave_callers_cpu(&next_move);
         while (gate >> SERIAL_SHIFT == serial && (gate & OPEN))
             if (atomic_compare_exchange_weak_explicit(&pool.gate, &gate, gate + 1,
                                                       memory_order_acquire, memory_order_relaxed)) {
@@ -132,7 +156,26 @@ __attribute__((constructor)) static void watch_for_forks(void)
     pthread_atfork(NULL, NULL, forget_workers);
 }
 
-int start_thread(pthread_t *thread, void *(*body)(void *), void *arg)
+struct launch {
+    void *(*body)(void *), *arg;
+    struct saved_cpus cpus;
+    _Atomic int is_placed;
+};
+
+static void *launch_thread(void *arg)
+{
+    struct launch *launch = arg;
+    while (!atomic_load_explicit(&launch->is_placed, memory_order_acquire))
+        sched_yield();
+    restore_cpus(&launch->cpus);
+    move_to_worker_cpus();
+    void *(*body)(void *) = launch->body;
+    arg = launch->arg;
+    free(launch);
+    return body(arg);
+}
+
+static int start_without_signals(pthread_t *thread, void *(*body)(void *), void *arg)
 {
     sigset_t blocked, before;
     sigfillset(&blocked);
@@ -149,19 +192,35 @@ int start_thread(pthread_t *thread, void *(*body)(void *), void *arg)
     return failed;
 }
 
+int start_thread(pthread_t *thread, void *(*body)(void *), void *arg)
+{
+    struct launch *launch = calloc(1, sizeof *launch);
+    if (!launch)
+        return 1;
+    launch->body = body;
+    launch->arg = arg;
+    if (start_without_signals(thread, launch_thread, launch)) {
+        free(launch);
+        return 1;
+    }
+    keep_off_cpu(*thread, current_cpu(), &launch->cpus);
+    atomic_store_explicit(&launch->is_placed, 1, memory_order_release);
+    return 0;
+}
+
 /* Returns how many of `threads` exist. */
 static int start_workers(int threads)
 {
     if (pool.started + 1 >= threads)
         return threads;
     for (intptr_t i = pool.started + 1; i < threads; i++) {
-        pthread_t thread;
+        workers[i].cpus.is_saved = 0;
         atomic_store_explicit(&workers[i].asleep, 0, memory_order_relaxed);
         if (pthread_mutex_init(&workers[i].mutex, NULL) ||
             pthread_cond_init(&workers[i].wake, NULL) ||
-            start_thread(&thread, worker_main, (void *)i))
+            start_thread(&workers[i].thread, worker_main, (void *)i))
             break;
-        pthread_detach(thread);
+        pthread_detach(workers[i].thread);
         pool.started++;
     }
     return pool.started + 1;
@@ -176,7 +235,8 @@ static void open_gate(int threads)
     for (struct worker *w = &workers[1]; w < &workers[threads]; w++)
         if (atomic_load_explicit(&w->asleep, memory_order_seq_cst)) {
             pthread_mutex_lock(&w->mutex);
-            atomic_store_explicit(&w->asleep, 0, memory_order_relaxed);
+            if (atomic_exchange_explicit(&w->asleep, 0, memory_order_relaxed))
+                keep_off_cpu(w->thread, current_cpu(), &w->cpus);
             pthread_mutex_unlock(&w->mutex);
             pthread_cond_signal(&w->wake);
         }
@@ -201,6 +261,7 @@ void pool_run(pool_fn *fn, void *task, int64_t items, int threads, uint64_t floa
         return;
     }
     threads = start_workers(threads);
+    atomic_store_explicit(&pool.callers_cpu, current_cpu(), memory_order_relaxed);
     pool.fn = fn;
     pool.task = task;
     pool.float_mode = float_mode;

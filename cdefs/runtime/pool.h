@@ -3,7 +3,7 @@
 #include <stdint.h>
 
 /* Starts a thread that can run kernels, or returns nonzero. It blocks signals, which are the
- * interpreter's. */
+ * interpreter's, and starts on another CPU than the caller's. */
 int start_thread(pthread_t *thread, void *(*body)(void *), void *arg);
 
 /* `thread` is below the count given to pool_run, and no two threads have the same one at once. */
