@@ -19,13 +19,25 @@ def read_tokenizer(path: Path) -> Any:
 
 
 class Checkpoint:
-    """`source` is a folder, or a model's name on the hub. `checkpoint[name]` reads one tensor."""
+    """`source` is a folder, or a model's name on the hub. `checkpoint[name]` reads one tensor.
+
+    The tensors are in one safetensors file, or in the shards that an index lists.
+    """
 
     def __init__(self, source: str | Path) -> None:
+        from huggingface_hub.errors import EntryNotFoundError
+
         self._source = source
-        self._weights = self.path("model.safetensors")
-        with self._opened() as file:
-            self._names = frozenset(file.keys())
+        try:
+            self._files = self._tensors_in(self.path("model.safetensors"))
+        except (FileNotFoundError, EntryNotFoundError) as missing:
+            try:
+                shards = self.settings("model.safetensors.index.json")["weight_map"]
+            except (FileNotFoundError, EntryNotFoundError):
+                raise missing from None
+            self._files = {}
+            for shard in sorted(set(shards.values())):
+                self._files |= self._tensors_in(self.path(shard))
 
     def path(self, name: str) -> Path:
         """One of its files, which is downloaded if it has to be."""
@@ -56,15 +68,22 @@ class Checkpoint:
         return str(template.render(messages=messages, add_generation_prompt=True))
 
     def __contains__(self, name: str) -> bool:
-        return name in self._names
+        return name in self._files
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        with self._opened() as file:
+        if name not in self._files:
+            raise ValueError(f"{self._source} has no tensor named {name}")
+        with self._opened(self._files[name]) as file:
             tensor: NDArray[Any] = file.get_tensor(name)
         return tensor
 
-    def _opened(self) -> Any:
+    def _tensors_in(self, path: Path) -> dict[str, Path]:
+        with self._opened(path) as file:
+            return dict.fromkeys(file.keys(), path)
+
+    @staticmethod
+    def _opened(path: Path) -> Any:
         """Each read opens the file anew, so that none of it stays mapped."""
         from safetensors import safe_open
 
-        return safe_open(self._weights, "np")
+        return safe_open(path, "np")

@@ -14,7 +14,7 @@ LLAMA3 |= {"low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_positi
 
 @pytest.fixture(scope="module")
 def small_llama(tmp_path_factory):
-    """A checkpoint that differs from SmolLM2 in every size and option."""
+    """A checkpoint that differs from SmolLM2 in every size and option, and is in shards."""
     torch.manual_seed(0)
     sizes = {"vocab_size": 90, "hidden_size": 48, "intermediate_size": 80, "head_dim": 16}
     sizes |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 1}
@@ -24,7 +24,8 @@ def small_llama(tmp_path_factory):
     with torch.no_grad():
         for parameter in model.parameters():
             parameter += torch.randn_like(parameter) / 8
-        model.save_pretrained(folder)
+        model.save_pretrained(folder, max_shard_size="50KB")
+        assert len(list(folder.glob("*.safetensors"))) > 1
         tokens = torch.randint(90, (1, 40))
         return folder, tokens[0].tolist(), model(tokens).logits[0].numpy()
 
