@@ -4,7 +4,7 @@
 
 enum { PANEL_VECTORS = NARROW_COLS / VLEN, WORD_LINE = 4 * NARROW_COLS };
 /* How far ahead of their use the weights and their scales are fetched, in bytes. */
-enum { WEIGHTS_AHEAD = 2048, VALUES_AHEAD = 1024 };
+enum { WEIGHTS_AHEAD = 4096, VALUES_AHEAD = 4096 };
 /* The groups whose scales and zero points are converted at a time. */
 enum { MAX_CODINGS = 64 };
 
@@ -44,9 +44,10 @@ struct coding {
 void load_codings(const struct narrow *n, const struct context *ctx, int64_t col, int64_t first,
                   int64_t count, struct coding *codings);
 
+/* Into L2, which can have more misses under way than L1. */
 INLINE void fetch_ahead(const char *weights)
 {
-    __builtin_prefetch((const void *)((uintptr_t)weights + WEIGHTS_AHEAD));
+    __builtin_prefetch((const void *)((uintptr_t)weights + WEIGHTS_AHEAD), 0, 2);
 }
 
 /* Some rows of the source, times groups `first` to `end` of one panel, added to `sums`. The source
