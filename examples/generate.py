@@ -114,8 +114,9 @@ class Decoder:
         pages = mmap.mmap(-1, math.prod(dims) * dtype.itemsize, mmap.MAP_PRIVATE)
         self.cache = np.frombuffer(pages, dtype).reshape(dims)
         self.model = dnn.compile(llama(files, config, weights, self.capacity), engine=engine)
-        self([0])  # traces the model, and packs its weights
-        self.reset()
+        for _ in range(2):  # to trace the model and pack its weights, and then to settle them
+            self([0])
+            self.reset()
 
     def __call__(self, tokens: Sequence[int]) -> Floats:
         ids, end, words = np.asarray(tokens), self.length + len(tokens), self.config["vocab_size"]

@@ -80,17 +80,22 @@ class CompiledGraph:
         *earlier, last = self._parts
         for part in earlier:
             if isinstance(part, Segment):
-                results = self._resources.run(
-                    part, [held[v] for v in part.inputs], bindings, report
-                )
+                inputs = _inputs_of(part, held, bindings)
+                results = self._resources.run(part, inputs, bindings, report)
                 held.update(zip([export.value for export in part.exports], results, strict=True))
             else:
                 _run_on_host(part, held, bindings, report)
             for value in self._spent.get(part, ()):
                 del held[value]
         assert isinstance(last, Segment)
-        inputs = [held[value] for value in last.inputs]
+        inputs = _inputs_of(last, held, bindings)
         return self._resources.run(last, inputs, bindings, report, targets)
+
+
+def _inputs_of(segment: Segment, held: dict[Value, Array], bindings: Bindings) -> list[Array]:
+    if segment.open.symbols:
+        held.update(segment.open.tables_for(bindings))
+    return [held[value] for value in segment.inputs]
 
 
 def _reads_of(part: Segment | Node) -> list[Value]:

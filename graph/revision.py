@@ -19,23 +19,47 @@ from primdnn.graph.specialize import ARENA, Place, Plan, Planner
 
 # A result that changes its size gets new room after the arena. This bounds that room, in bytes.
 _MAX_GROWTH = 16 << 20
-# Shorter segments are planned quickly anyway. A model keeps the originals of this many.
-_MIN_TASKS, _MAX_SEGMENTS = 16, 8
+# What an original takes for each tensor, beside its plan.
+_PLACE_BYTES = 300
 
 
-class _Original:
-    """A plan that was made in full, with the sizes that it is for and the place of each tensor."""
+class Original:
+    """A plan that was made in full, with the sizes that it is for and the place of each tensor.
+
+    `earlier` is the segment's last one. One thread at a time may use it.
+    """
 
     def __init__(
-        self, segment: Segment, bindings: Bindings, plan: Plan, places: dict[Value, Place]
+        self,
+        segment: Segment,
+        bindings: Bindings,
+        plan: Plan,
+        places: dict[Value, Place],
+        earlier: "Original | None",
     ) -> None:
         self.segment, self.plan, self.places = segment, plan, places
         self.sizes = {symbol: bindings[symbol] for symbol in segment.symbols}
+        self.nbytes = plan.nbytes + _PLACE_BYTES * len(places)
+        self.dependencies: _Dependencies | None = earlier.dependencies if earlier else None
 
     @cached_property
     def step_indices(self) -> dict[Node, int]:
         """Where the step of each node is, if it has one."""
         return {node: index for index, node in enumerate(self.plan.nodes)}
+
+    def revised(
+        self,
+        inputs: Sequence[Array],
+        bindings: Bindings,
+        chooser: Chooser,
+        cache: BoundedCache[Kernels],
+    ) -> Plan | None:
+        """A plan for these sizes, unless too much of this one would change."""
+        self.dependencies = self.dependencies or _Dependencies(self.segment)
+        changed = self.dependencies.changed(self, bindings)
+        if not changed or 2 * len(changed) > len(self.segment.tasks):
+            return None
+        return _Reviser(self, bindings, chooser, cache).revise(inputs, changed)
 
 
 class _Dependencies:
@@ -50,9 +74,9 @@ class _Dependencies:
             if expressions not in known:
                 known[expressions] = symbols_in(expressions)
             for symbol in known[expressions]:
-                self._nodes[symbol].add(node)
+                self._nodes.setdefault(symbol, set()).add(node)
 
-    def changed(self, original: _Original, bindings: Bindings) -> set[Node]:
+    def changed(self, original: Original, bindings: Bindings) -> set[Node]:
         """Those that depend on a symbol whose value is new."""
         differing = [s for s, size in original.sizes.items() if bindings[s] != size]
         return set().union(*[self._nodes[symbol] for symbol in differing])
@@ -67,7 +91,7 @@ class _Reviser(Planner):
 
     def __init__(
         self,
-        original: _Original,
+        original: Original,
         bindings: Bindings,
         chooser: Chooser,
         cache: BoundedCache[Kernels],
@@ -134,33 +158,3 @@ class _Reviser(Planner):
             if before[:2] not in starts:
                 return before
         return Place(ARENA, self._take(value, desc.nbytes), desc.dims, desc.placement)
-
-
-class Revisions:
-    """Keeps the last full plan of a model's recent segments. One thread at a time may use it."""
-
-    def __init__(self, chooser: Chooser, cache: BoundedCache[Kernels]) -> None:
-        self._chooser, self._cache = chooser, cache
-        self._originals: dict[Segment, _Original] = {}
-        self._dependencies: dict[Segment, _Dependencies] = {}
-
-    def remember(self, segment: Segment, bindings: Bindings, plan: Plan, planner: Planner) -> None:
-        """Makes a full plan the one that later shapes start from."""
-        if len(segment.tasks) >= _MIN_TASKS:
-            self._originals.pop(segment, None)
-            self._originals[segment] = _Original(segment, bindings, plan, planner.places)
-            if len(self._originals) > _MAX_SEGMENTS:
-                oldest = next(iter(self._originals))
-                del self._originals[oldest]
-                self._dependencies.pop(oldest, None)
-
-    def revised(self, segment: Segment, inputs: Sequence[Array], bindings: Bindings) -> Plan | None:
-        """A plan for these sizes, unless too much of the last one would change."""
-        if (original := self._originals.get(segment)) is None:
-            return None
-        if segment not in self._dependencies:
-            self._dependencies[segment] = _Dependencies(segment)
-        changed = self._dependencies[segment].changed(original, bindings)
-        if not changed or 2 * len(changed) > len(segment.tasks):
-            return None
-        return _Reviser(original, bindings, self._chooser, self._cache).revise(inputs, changed)

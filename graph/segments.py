@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from primdnn.engine.tensor.layout import Dims
 from primdnn.graph.ir import Graph, Node, Value
+from primdnn.graph.open_lengths import OpenLengths
 from primdnn.graph.sizes import Atom, Shape, expressions_in, is_static, symbols_in
 from primdnn.graph.weights import Weight, Weights
 from primdnn.primitives.reorder import ReorderDesc
@@ -45,7 +46,10 @@ class Export(NamedTuple):
 
 
 class Segment:
-    """Nodes that run in one C call. A plan depends on `symbols` and on the inputs' strides."""
+    """Nodes that run in one C call. A plan depends on `symbols` and on the inputs' strides.
+
+    It does not depend on the lengths that are `open`, nor on the strides of their caches.
+    """
 
     def __init__(
         self,
@@ -54,9 +58,13 @@ class Segment:
         weights: dict[Value, Weight],
     ) -> None:
         self.weights = weights
+        self.has_run = False
         nodes = list(nodes)
         self.exports = self._exports(nodes, results)
         nodes = _with_sources(nodes)
+        self.open = OpenLengths(nodes, {e.value for e in self.exports if e.writer is e.value})
+        brought = set(self.open.tables)
+        nodes = [node for node in nodes if node not in brought]
         made = {value for node in nodes for value in node.outputs.values()}
         read = dict.fromkeys(value for node in nodes for value in node.inputs.values())
         self.inputs = [value for value in read if value not in made and value not in weights]
@@ -68,7 +76,8 @@ class Segment:
         sizes: list[Any] = [value.dims for value in self.inputs]
         sizes += shapes
         sizes += [attr for node in nodes for attr in node.attrs.values()]
-        self.symbols: list[Atom] = symbols_in(expressions_in(tuple(sizes)))
+        symbols = symbols_in(expressions_in(tuple(sizes)))
+        self.symbols: list[Atom] = [each for each in symbols if each not in self.open.symbols]
 
     @staticmethod
     def _exports(nodes: list[Node], results: Sequence[tuple[Value, bool]]) -> list[Export]:

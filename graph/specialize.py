@@ -70,7 +70,7 @@ class Planner:
         cache: BoundedCache[Kernels],
         head_start: HeadStart | None,
     ) -> None:
-        self._segment, self._bindings = segment, bindings
+        self._segment, self._bindings = segment, segment.open.typical(bindings)
         self._chooser, self._cache = chooser, cache
         self._head_start = head_start
         self._arena = Arena()
@@ -115,8 +115,11 @@ class Planner:
     def _place_inputs(self, inputs: Sequence[Array]) -> None:
         pairs = zip(self._segment.inputs, inputs, strict=True)
         for base, (value, array) in enumerate(pairs, FIRST_INPUT):
-            strides = MemoryDesc.from_array(array).placement
-            self._places[value] = Place(base, 0, array.shape, strides)
+            if value in self._segment.open.caches:
+                desc = dense(self._evaluated(value.dims), value.dtype)
+            else:
+                desc = MemoryDesc.from_array(array)
+            self._places[value] = Place(base, 0, desc.dims, desc.placement)
 
     def _add(self, task: Task) -> None:
         if task.node.descriptor:

@@ -1,7 +1,7 @@
 """A model's constants, each packed once for every layout that a kernel wants it in."""
 
 import hashlib
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 import numpy as np
 
@@ -13,16 +13,25 @@ from primdnn.engine.runtime.schedule import Operation
 from primdnn.engine.tensor.layout import may_repeat
 from primdnn.engine.tensor.memory import Array, Memory
 from primdnn.engine.tensor.memory_desc import MemoryDesc
+from primdnn.engine.tensor.pages import use_huge_pages
 from primdnn.primitives.reorder import ReorderDesc
 
 
 class Weight:
     """One constant. Once it is packed in a format that loses nothing, the original is let go."""
 
-    __slots__ = ("__weakref__", "_copies", "_engine", "_is_read_in_place", "_original", "desc")
+    __slots__ = (
+        "__weakref__",
+        "_copies",
+        "_engine",
+        "_fresh",
+        "_is_read_in_place",
+        "_original",
+        "desc",
+    )
 
-    def __init__(self, constant: Array | Memory, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, constant: Array | Memory, engine: Engine, fresh: list[ref[Memory]]) -> None:
+        self._engine, self._fresh = engine, fresh
         self._original: Memory | None = _as_memory(constant)
         self._is_read_in_place = False
         self._copies: dict[MemoryDesc, Memory] = {}
@@ -39,6 +48,8 @@ class Weight:
         memory = self._copies.get(desc)
         if memory is None:
             memory = self._copies[desc] = self._converted(desc)
+            if desc != self.desc or desc.strides is None:
+                self._fresh.append(ref(memory))
         return memory.address
 
     def _converted(self, desc: MemoryDesc) -> Memory:
@@ -75,6 +86,8 @@ class Weights:
 
     def __init__(self, engine: Engine) -> None:
         self.shared = True
+        # What has been laid out for a kernel since the last move into huge pages.
+        self.fresh: list[ref[Memory]] = []
         self._engine = engine
         self._all: WeakValueDictionary[object, Weight] = WeakValueDictionary()
 
@@ -83,10 +96,16 @@ class Weights:
         """What they all take."""
         return sum(weight.nbytes for weight in list(self._all.values()))
 
+    def use_huge_pages(self) -> None:
+        """Moves the fresh ones. That takes about as long as copying them."""
+        memories = [each() for each in self.fresh]
+        self.fresh.clear()
+        use_huge_pages(memory.raw() for memory in memories if memory)
+
     def add(self, constant: Array | Memory) -> Weight:
         """The `Weight` of a constant, which the caller must keep alive."""
         memory = _as_memory(constant)
-        weight = Weight(memory, self._engine)
+        weight = Weight(memory, self._engine, self.fresh)
         key = (weight.desc, _digest(memory)) if self.shared else id(weight)
         return self._all.setdefault(key, weight)
 

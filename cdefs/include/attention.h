@@ -15,13 +15,14 @@ enum causality { CAUSAL_NONE, CAUSAL_TOP_LEFT, CAUSAL_BOTTOM_RIGHT };
 
 /* `mask` is absent, or has the dims of the scores. Except in the reference, every last stride is 1,
  * though the mask's may be 0. `window` is 0 for none. `key_lengths` is absent, or holds a checked
- * int64 for each batch entry. In a backward pass, `dst` is diff_dst. `doubles` is per thread. */
+ * int64 for each batch entry. In a backward pass, `dst` is diff_dst. `doubles` is per thread.
+ * If `rows` is present, the key and the value are dense, and that s64 counts their heads' rows. */
 struct attention {
     struct tensor query, key, value, mask, dst;
     double scale;
     enum causality causal;
     int64_t window;
-    struct ref key_lengths, doubles;
+    struct ref key_lengths, rows, doubles;
 };
 
 /* An item is `block` queries, and the rest is its thread's scratch. The last three serve only

@@ -38,7 +38,14 @@ from primdnn.graph.ops.indexing import (
 )
 from primdnn.graph.ops.low_bit import GroupedWeights, grouped_columns, grouped_matmul, packed
 from primdnn.graph.ops.norms import batch_norm, group_norm, layer_norm, lrn, norm, softmax
-from primdnn.graph.ops.products import attention, convolution, deconvolution, matmul, rnn
+from primdnn.graph.ops.products import (
+    attention,
+    convolution,
+    deconvolution,
+    growing_attention,
+    matmul,
+    rnn,
+)
 from primdnn.graph.ops.quantization import (
     Quantizer,
     dequantize,
@@ -106,6 +113,7 @@ __all__ = [
     "group_norm",
     "grouped_columns",
     "grouped_matmul",
+    "growing_attention",
     "in_f32",
     "is_dequantize",
     "is_quantize",

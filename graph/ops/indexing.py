@@ -10,7 +10,7 @@ from primdnn.engine.tensor.data_type import S64, DataType
 from primdnn.engine.tensor.memory import Array
 from primdnn.graph import sizes
 from primdnn.graph.ir import Graph, Node, Value, elements_of
-from primdnn.graph.ops.base import emit, generated
+from primdnn.graph.ops.base import emit, from_sizes, generated
 from primdnn.graph.ops.views import axis_of, narrow, pick, reshape
 from primdnn.graph.sizes import Shape, Size
 from primdnn.primitives.indexing import (
@@ -66,11 +66,14 @@ def scatter_elements(
     return emit(ScatterElementsDesc, inputs, x.dtype, x.dims, **attrs)
 
 
-def append(cache: Value, rows: Value, updates: Value, length: Size) -> Value:
-    """As `AppendDesc`."""
+def append(cache: Value, starts: Value, updates: Value, length: Size) -> Value:
+    """As `AppendDesc`. The result has `length` rows."""
+    if cache.rank != 4:
+        raise InvalidArgumentsError(f"the cache has {cache.rank} axes, but it must have 4")
     dims = (*updates.dims[:2], sizes.as_natural(length), updates.dims[3])
-    inputs = {"src": cache, "indices": rows, "updates": updates}
-    return emit(AppendDesc, inputs, cache.dtype, dims, length=length)
+    rows = from_sizes(cache.graph, [cache.dims[2], dims[2]])
+    inputs = {"src": cache, "starts": starts, "updates": updates, "rows": rows}
+    return emit(AppendDesc, inputs, cache.dtype, dims)
 
 
 def pad(

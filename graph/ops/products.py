@@ -7,11 +7,12 @@ from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError
 from primdnn.engine.tensor.data_type import F32, INT8_TYPES, S8, S32, DataType
 from primdnn.graph import sizes
 from primdnn.graph.ir import Node, Value
-from primdnn.graph.ops.base import emit
+from primdnn.graph.ops.base import emit, from_sizes
 from primdnn.graph.ops.elementwise import require_float
 from primdnn.graph.ops.views import squeeze, unsqueeze
 from primdnn.graph.ops.windows import Padding, geometry
 from primdnn.primitives.attention import AttentionDesc
+from primdnn.primitives.attention.growing import GrowingAttentionDesc
 from primdnn.primitives.common.window import PerAxis, per_axis
 from primdnn.primitives.convolution import ConvolutionDesc, DeconvolutionDesc
 from primdnn.primitives.matmul import MatmulDesc
@@ -118,6 +119,17 @@ def attention(
     require_float(query, key, value)
     inputs = {"query": query, "key": key, "value": value, "mask": mask, "key_lengths": key_lengths}
     return emit(AttentionDesc, inputs, query.dtype, (*query.dims[:3], value.dims[3]), **options)
+
+
+def growing_attention(
+    query: Value, key: Value, value: Value, key_lengths: Value, **options: Any
+) -> Value:
+    """As `GrowingAttentionDesc`. The key and the value must be results of `append`."""
+    require_float(query, key, value)
+    inputs = {"query": query, "key": key, "value": value, "key_lengths": key_lengths}
+    inputs["rows"] = from_sizes(query.graph, [key.dims[2]])
+    dims = (*query.dims[:3], value.dims[3])
+    return emit(GrowingAttentionDesc, inputs, query.dtype, dims, **options)
 
 
 def rnn(tensors: Mapping[str, Value | None], *, algorithm: str, **options: Any) -> list[Value]:

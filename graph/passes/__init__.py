@@ -6,6 +6,7 @@ from primdnn.graph.passes import (
     activations,
     affine,
     attention,
+    cache_lengths,
     epilogues,
     group_norms,
     low_bit,
@@ -27,7 +28,7 @@ def sweeps(engine: Engine) -> list[tuple[Rewrite, ...]]:
         (*activations.REWRITES, *norms.REWRITES, *padding.REWRITES, *quantization.READING),
         (*attention.REWRITES, *group_norms.REWRITES, *affine.REWRITES),
         (fold_constants(engine, keeps_codes=False), *simplify.RESHAPES, *epilogues.REWRITES),
-        (*quantization.WRITING, join_products()),
+        (*quantization.WRITING, *cache_lengths.REWRITES, join_products()),
     ]
 
 

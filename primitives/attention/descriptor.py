@@ -130,10 +130,12 @@ class AttentionProblem(Problem):
         tensors["dst"] = program.tensors["dst" if self.is_forward else "diff_dst"]
         if "mask" in program.tensors:
             tensors["mask"] = broadcast(program.tensors["mask"], self.score_dims)
+        rows = program.ref("rows")
         return {name: tensor.struct() for name, tensor in tensors.items()} | {
             "scale": self.scale,
             "causal": self.causal,
             "window": self.window,
-            "key_lengths": add_lengths_check(program, "key_lengths", self.score_dims[3]),
+            "key_lengths": add_lengths_check(program, "key_lengths", self.score_dims[3], rows),
+            "rows": rows,
             "doubles": program.book("doubles", 8 * doubles, per_thread=True),
         }

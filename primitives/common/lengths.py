@@ -17,16 +17,20 @@ def check_lengths_desc(name: str, desc: MemoryDesc | None, batch: int) -> None:
             raise invalid(name, desc, "lengths must be s32 or s64")
 
 
-def add_lengths_check(program: Program, name: str, most: int) -> Ref:
-    """Adds the job that checks the argument, if there is one. Returns its values, as int64."""
+def add_lengths_check(program: Program, name: str, most: int, most_at: Ref = ABSENT) -> Ref:
+    """Adds the job that checks the argument, if there is one. Returns its values, as int64.
+
+    An s64 at `most_at` takes the place of `most`.
+    """
     if name not in program.tensors:
         return ABSENT
     lengths = program.tensors[name]
     checked = program.book(name, 8 * lengths.desc.size)
 
     def describe(fault: Fault) -> str:
-        return f"{name}[{fault.item}] is {fault.value:.0f}, but it must be from 0 to {most}"
+        rule = f"it must be from 0 to {fault.code - 1}"
+        return f"{name}[{fault.item}] is {fault.value:.0f}, but {rule}"
 
-    params = {"lengths": lengths.struct(), "most": most, "checked": checked}
+    params = {"lengths": lengths.struct(), "most": most, "most_at": most_at, "checked": checked}
     program.add_job("check_lengths", params, items=1, cycles=0, describe_fault=describe)
     return checked

@@ -1,6 +1,6 @@
 """Primitives that pick, place or rank elements. Each module has a descriptor and what runs it."""
 
-from primdnn.primitives.indexing.append import AppendDesc, PadThenScatter
+from primdnn.primitives.indexing.append import AppendDesc, CopyRows
 from primdnn.primitives.indexing.cumsum import CumsumDesc, ReferenceCumsum, VectorCumsum
 from primdnn.primitives.indexing.gather import (
     GatherDesc,
@@ -32,7 +32,7 @@ from primdnn.primitives.indexing.scatter import (
 )
 from primdnn.primitives.indexing.select import ReferenceSelect, SelectDesc, VectorSelect
 
-AppendDesc.implementations = (PadThenScatter,)
+AppendDesc.implementations = (CopyRows,)
 CumsumDesc.implementations = (VectorCumsum, ReferenceCumsum)
 GatherDesc.implementations = GatherElementsDesc.implementations = (VectorGather, ReferenceGather)
 GatherWeightsDesc.implementations = (NarrowColumns, ReferenceGatherWeights)

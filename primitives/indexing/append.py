@@ -2,72 +2,64 @@
 
 from dataclasses import dataclass
 
-from primdnn.engine import parse
+from primdnn.cdefs import lib
 from primdnn.engine.describe.attr import Attr
 from primdnn.engine.describe.descriptor import Descriptor, parse_tensor
-from primdnn.engine.describe.problem import Problem, of_any_type, output_desc
-from primdnn.engine.dispatch.adapter import Candidate
+from primdnn.engine.describe.problem import Problem, check_dims, of_any_type
 from primdnn.engine.dispatch.implementation import Config, Implementation
 from primdnn.engine.errors import invalid
-from primdnn.engine.jobs.program import Program
+from primdnn.engine.jobs.program import Fault, Program
+from primdnn.engine.tensor.data_type import S64
 from primdnn.engine.tensor.memory_desc import MemoryDesc
-from primdnn.primitives.common.parts import fastest_part
-from primdnn.primitives.indexing.pad import PadDesc
-from primdnn.primitives.indexing.scatter import ScatterElementsDesc
 
 
 @dataclass(frozen=True, kw_only=True)
 class AppendDesc(Descriptor):
-    """Pads `src` (batch, heads, rows, size) with zeros to `length` rows, and then writes `updates`.
+    """Pads `src` (batch, heads, rows, size) with rows of zeros, and then writes `updates`.
 
-    `indices` (batch, 1, new rows, 1) says which row each of those replaces.
+    `starts` gives the first row that each batch entry's updates replace. `rows` holds the number of
+    rows in `src` and in `dst`. A run goes by those, not by the dims that it was planned for.
     """
 
     kind = "append"
-    parsers = {
-        **dict.fromkeys(("src", "indices", "updates"), parse_tensor),
-        "length": parse.integer,
-    }
+    parsers = dict.fromkeys(("src", "starts", "updates", "rows"), parse_tensor)
 
     src: MemoryDesc
-    indices: MemoryDesc
+    starts: MemoryDesc
     updates: MemoryDesc
-    length: int
+    rows: MemoryDesc
 
     def problem(self, attr: Attr, hint: Problem | None) -> Problem:
         """Checks the problem as a whole."""
         src, updates = self.src.dims, self.updates.dims
-        if len(src) != 4 or src[:2] + src[3:] != updates[:2] + updates[3:] or src[2] > self.length:
-            rule = f"it must match the new rows' {updates}, and have at most {self.length} rows"
-            raise invalid("the cache", self.src, rule)
-        dst = output_desc("dst", self.dst, (*src[:2], self.length, src[3]), self.src.dtype)
-        inputs = {"src": self.src, "indices": self.indices, "updates": self.updates}
-        return Problem(attr, inputs, {"dst": dst}, types=of_any_type(*inputs, "dst"))
+        if len(src) != 4 or src[:2] + src[3:] != updates[:2] + updates[3:]:
+            raise invalid("the cache", self.src, f"it must match the new rows' {updates}")
+        check_dims("starts", self.starts, src[:1])
+        inputs = {name: getattr(self, name) for name in self.parsers}
+        return Problem(attr, inputs, {"dst": self.dst}, types=of_any_type(*inputs, "dst"))
 
 
-@dataclass(frozen=True)
-class AppendConfig(Config):
-    """The two primitives that do the work."""
+class CopyRows(Implementation[Problem, Config]):
+    """An item writes a run of one head's rows."""
 
-    pad: Candidate
-    scatter: Candidate
+    name = "rows"
 
+    def accept(self) -> Config:
+        updates = self.contiguous("updates", range(4), self.problem.args["src"].dtype)
+        return Config({"updates": updates, "starts": self.dense("starts", dtype=S64)})
 
-class PadThenScatter(Implementation[Problem, AppendConfig]):
-    """The scatter works in place, on what the pad wrote."""
+    def plan(self, config: Config, program: Program) -> None:
+        updates, dst = program.tensors["updates"], program.tensors["dst"]
+        batch, heads, count, size = updates.dims
 
-    name = "vector"
+        def describe(fault: Fault) -> str:
+            if fault.code == lib.APPEND_SHRINKS:
+                return f"the cache has {fault.item} rows, but it may have at most {fault.value:.0f}"
+            rule = f"all {count} must lie within the cache's {fault.value:.0f}"
+            return f"the new rows start at row {fault.item}, but {rule}"
 
-    def accept(self) -> AppendConfig:
-        layouts = {name: self.plain(name) for name in ("src", "indices", "updates")}
-        (src, indices, updates), dst = layouts.values(), self.dense("dst")
-        padding = ((0, 0), (0, 0), (0, dst.dims[2] - src.dims[2]), (0, 0))
-        pad = PadDesc(src=src, dst=dst, padding=padding)
-        scatter = ScatterElementsDesc(src=dst, indices=indices, updates=updates, dst=dst, axis=2)
-        parts = (fastest_part(self.isa, desc) for desc in (pad, scatter))
-        return AppendConfig(layouts | {"dst": dst}, *parts)
-
-    def plan(self, config: AppendConfig, program: Program) -> None:
-        tensors = program.tensors
-        program.include(config.pad, {name: tensors[name] for name in ("src", "dst")})
-        program.include(config.scatter, {**tensors, "src": tensors["dst"]})
+        params = {name: program.ref(name) for name in ("src", "dst", "rows", "starts")}
+        fields = {**params, "updates": updates.struct(), "row_bytes": size * dst.dtype.size}
+        program.add_job("check_append", fields, items=1, cycles=0, describe_fault=describe)
+        items = batch * heads * lib.APPEND_PARTS
+        program.add_job("append", fields, items=items, cycles=dst.desc.nbytes / 4)

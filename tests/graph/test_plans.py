@@ -8,7 +8,7 @@ import pytest
 
 import primdnn as dnn
 from primdnn import functional as F
-from primdnn.graph import head_start, resources
+from primdnn.graph import head_start, resources, weights
 from primdnn.graph.buffers import Arena
 from primdnn.graph.weights import Weight
 from tests.harness import assert_close
@@ -111,8 +111,24 @@ def test_a_packed_weight_lets_go_of_its_original_and_can_give_it_back(engine, rn
     desc = dnn.MatmulDesc(
         src=dnn.MemoryDesc((30, 20)), weights=dnn.MemoryDesc(w.shape, "f32", "any")
     )
-    packed, weight = dnn.PrimitiveDesc(engine, desc).args["weights"], Weight(w, engine)
+    packed, weight = dnn.PrimitiveDesc(engine, desc).args["weights"], Weight(w, engine, [])
     weight.address(packed)
     assert weight.nbytes == packed.nbytes
     weight.address(weight.desc)
     np.testing.assert_array_equal(weight._original.numpy(), w)
+
+
+def test_packed_weights_move_into_huge_pages_once_and_after_the_first_call(monkeypatch, rng):
+    moved, move = [], weights.use_huge_pages
+
+    def record(buffers):
+        moved.append(list(buffers))
+        move(moved[-1])
+
+    monkeypatch.setattr(weights, "use_huge_pages", record)
+    w, x = rng.integers(-3, 4, (1024, 768)).astype("f"), np.ones((16, 1024), "f")
+    model = dnn.compile(lambda x: x @ w)
+    for moves in (0, 1, 1):
+        np.testing.assert_array_equal(model(x), x @ w)
+        assert len(moved) == moves
+    assert [buffer.nbytes for buffer in moved[0]] == [w.nbytes]

@@ -64,6 +64,17 @@ INLINE int64_t valid_keys(const struct attention *a, const struct context *ctx, 
     return a->key_lengths.slot ? ((const int64_t *)at(ctx, a->key_lengths))[batch] : a->key.dims[2];
 }
 
+INLINE struct matrix cache_of(const struct attention *a, const struct context *ctx,
+                              const struct tensor *t, int64_t batch, int64_t head)
+{
+    if (!a->rows.slot)
+        return matrix_of(ctx, t, batch, head);
+    struct matrix m = matrix_of(ctx, t, 0, 0);
+    m.stride = t->dims[3] * type_size(t->type);
+    m.data += (batch * t->dims[1] + head) * *(const s64 *)at(ctx, a->rows) * m.stride;
+    return m;
+}
+
 INLINE struct head head_of(const struct attention *a, const struct context *ctx, int64_t batch,
                            int64_t head)
 {
@@ -73,10 +84,10 @@ INLINE struct head head_of(const struct attention *a, const struct context *ctx,
                     : a->causal == CAUSAL_TOP_LEFT ? 1
                                                    : keys - queries + 1;
     return (struct head){
-        matrix_of(ctx, &a->query, batch, head),   matrix_of(ctx, &a->key, batch, shared),
-        matrix_of(ctx, &a->value, batch, shared), matrix_of(ctx, &a->mask, batch, head),
-        matrix_of(ctx, &a->dst, batch, head),     keys,
-        a->window ? ahead - a->window : -queries, ahead};
+        matrix_of(ctx, &a->query, batch, head),     cache_of(a, ctx, &a->key, batch, shared),
+        cache_of(a, ctx, &a->value, batch, shared), matrix_of(ctx, &a->mask, batch, head),
+        matrix_of(ctx, &a->dst, batch, head),       keys,
+        a->window ? ahead - a->window : -queries,   ahead};
 }
 
 INLINE int64_t first_key(const struct head *h, int64_t query)

@@ -60,9 +60,9 @@ def group_query_attention(
     else:
         query = split_heads(query, num_heads)
         key, value = split_heads(key, kv_num_heads), split_heads(value, kv_num_heads)
-    (batch, _, count, _), (total,) = query.dims, ops.sizes_in(total_length)
+    count, (total,) = query.dims[2], ops.sizes_in(total_length)
     starts = _past_lengths(last_keys, count, total)
-    rows = positions = _counted_from(starts, count)
+    positions = _counted_from(starts, count)
     if do_rotary and cos and sin:
         if position_ids is not None:
             from_first = _counted_from(ops.reshape(position_ids, [-1]), count)
@@ -72,22 +72,21 @@ def group_query_attention(
             ops.rotary(x, cos, sin, positions, interleaved=bool(rotary_interleaved))
             for x in (query, key)
         )
+    has_cache = past_key is not None and past_value is not None
     if past_key is not None and past_value is not None:
-        rows = ops.reshape(rows, (batch, 1, count, 1))
         length = sizes.maximum(past_key.dims[2], total)
-        key = ops.append(past_key, rows, key, length)
-        value = ops.append(past_value, rows, value, length)
+        key = ops.append(past_key, starts, key, length)
+        value = ops.append(past_value, starts, value, length)
+    lengths = ops.add(starts, count) if causal else ops.add(ops.reshape(last_keys, [-1]), 1)
+    options = {
+        "scale": scale or None,
+        "causal": bool(causal) and "bottom_right",
+        "window": local_window_size if local_window_size > 0 else None,
+    }
     if bias is not None:
         bias = ops.pad(bias, [(0, 0)] * 3 + [(0, key.dims[2] - bias.dims[3])])
-    lengths = ops.add(starts, count) if causal else ops.add(ops.reshape(last_keys, [-1]), 1)
-    y = ops.attention(
-        query,
-        key,
-        value,
-        bias,
-        lengths,
-        scale=scale or None,
-        causal=bool(causal) and "bottom_right",
-        window=local_window_size if local_window_size > 0 else None,
-    )
+    if has_cache and bias is None:
+        y = ops.growing_attention(query, key, value, lengths, **options)
+    else:
+        y = ops.attention(query, key, value, bias, lengths, **options)
     return [join_heads(y), key, value]
