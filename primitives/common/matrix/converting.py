@@ -51,7 +51,8 @@ def add_converting_product(
     )
     col_blocks = max(ceil_div(shape.cols, 256), ceil_div(wanted, shape.matrices * row_blocks))
     block_cols = round_up(ceil_div(panels, col_blocks) * isa.tile_cols, lib.NARROW_COLS)
-    if shape.matrices * panels < program.threads:
+    # Rows are cut too where whole panels would leave some threads with half the work of others.
+    if shape.matrices * panels < 2 * program.threads and shape.matrices * panels % program.threads:
         row_blocks = max(
             row_blocks, min(wanted, program.threads, shape.rows // (2 * isa.tile_rows))
         )
