@@ -32,11 +32,32 @@ INLINE int64_t part_spacing(int64_t keys)
     return spacing;
 }
 
+/* Two rounds of this leave each segment with its four lanes' sum for each of four vectors. */
+INLINE vf32 add_zipped(vf32 a, vf32 b, int size)
+{
+    return (vf32)vu8_zip((vu8)a, (vu8)b, size, 0) + (vf32)vu8_zip((vu8)a, (vu8)b, size, 1);
+}
+
+_Static_assert(CHAINS == 4, "a segment holds the scores of one tile's keys");
+
+/* Segment i is the sum of the segments of vector i. */
+INLINE vf32 sum_segments(const vf32 vectors[SEGMENTS])
+{
+    vf32 total = {0};
+    UNROLLED_FOR (int s = 0; s < SEGMENTS; s++) {
+        const char *segments[SEGMENTS];
+        UNROLLED_FOR (int i = 0; i < SEGMENTS; i++)
+            segments[i] = (const char *)&vectors[i] + 16 * s;
+        total += (vf32)vu8_load_segments(segments);
+    }
+    return total;
+}
+
 /* The scores of `heads` queries for up to VLEN keys. A wild one becomes NaN. */
 INLINE void score_keys(enum data_type type, int heads, const float *queries, const char *key,
                        int64_t stride, int64_t count, int64_t size, float *scores)
 {
-    vf32 dots[TILE_HEADS][VLEN];
+    vf32 dots[TILE_HEADS][SEGMENTS];
     for (int first = 0; first < VLEN; first += CHAINS) {
         vf32 sums[TILE_HEADS][CHAINS] = {0};
         const char *rows[CHAINS];
@@ -50,11 +71,11 @@ INLINE void score_keys(enum data_type type, int heads, const float *queries, con
             }
         });
         UNROLLED_FOR (int h = 0; h < heads; h++)
-            UNROLLED_FOR (int k = 0; k < CHAINS; k++)
-                dots[h][first + k] = sums[h][k];
+            dots[h][first / CHAINS] = add_zipped(add_zipped(sums[h][0], sums[h][1], 4),
+                                                 add_zipped(sums[h][2], sums[h][3], 4), 8);
     }
     for (int h = 0; h < heads; h++) {
-        vf32 s = sum_each(dots[h]);
+        vf32 s = sum_segments(dots[h]);
         s = (vf32)((vs32)s | is_wild(s));
         vf32_store(scores + h * ATTENTION_KEYS,
                    vf32_select(vs32_iota() < (int)count, s, vf32_splat(-INFINITY)));
@@ -118,7 +139,7 @@ INLINE void prefetch_rows(const struct matrix *m, int64_t first, int64_t end, in
 {
     for (int64_t row = first; row < end; row++)
         for (int64_t byte = 0; byte < size * m->step; byte += 64)
-            __builtin_prefetch(element_at(m, row, 0) + byte);
+            __builtin_prefetch(element_at(m, row, 0) + byte, 0, 2);
 }
 
 INLINE void attend_to_block(int heads, const struct attention *a, const struct head *h,
@@ -153,6 +174,7 @@ KERNEL(attention_parts, attention_decoding_params)
     int64_t length = whole_vectors(ceil_div(keys * spacing, ATTENTION_PARTS));
     int64_t first = start + part / spacing * length, end = min64(first + length, start + keys);
 
+    prefetch_rows(&h.key, first, min64(first + ATTENTION_KEYS, end), a->key.dims[3]);
     float *queries = at(ctx, p->queries);
     for (int64_t i = 0; i < group; i++) {
         struct matrix query = matrix_of(ctx, &a->query, item, first_head + i);
