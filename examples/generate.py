@@ -69,7 +69,7 @@ def llama(files: Checkpoint, config: Any, weights: str, capacity: int) -> Callab
             gate, up = linear(y, f"{name}.mlp.gate_proj"), linear(y, f"{name}.mlp.up_proj")
             x = x + linear(F.eltwise(gate, "swish") * up, f"{name}.mlp.down_proj")
         head = table if config.get("tie_word_embeddings") else matrix("lm_head", table_type)
-        return F.matmul(norm(x[-1:], "model.norm"), head, quantize_src=True)[0]
+        return F.matmul(norm(x[-1:], "model.norm"), head, quantize_src=True).reshape(-1)
 
     return step
 
@@ -120,7 +120,7 @@ class Decoder:
 
     def __call__(self, tokens: Sequence[int]) -> Floats:
         ids, end, words = np.asarray(tokens), self.length + len(tokens), self.config["vocab_size"]
-        if ids.ndim != 1 or ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= words:
+        if ids.ndim != 1 or ids.dtype.kind not in "iu" or min(tokens) < 0 or max(tokens) >= words:
             raise ValueError(f"tokens must be a list of one or more ids, from 0 to {words - 1}")
         if end > self.capacity:
             raise CacheFullError(

@@ -102,7 +102,9 @@ class Chooser:
         ranked = self._rank(desc, problem)
         used = {choice.implementation for choice in choices}
         best = next((c for c in ranked if type(c.implementation) in used), ranked[0])
-        if best is not ranked[0] and best.cycles() > WORTH_REPACKING * ranked[0].cycles():
+        packed = best.inner.get("weights")
+        is_packed_alike = packed is not None and packed == ranked[0].inner.get("weights")
+        if is_packed_alike or best.cycles() > WORTH_REPACKING * ranked[0].cycles():
             best = ranked[0]
         if not best.implementation.is_reference:
             choices.append(_Choice(size, type(best.implementation)))

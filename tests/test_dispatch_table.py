@@ -10,6 +10,8 @@ from primdnn.engine.tensor.data_type import ELEMENT_TYPES
 
 WINOGRAD = {"winograd_f23", "winograd_f43"}
 NARROW = {"narrow_gemm", "narrow_gemv"}
+# It needs a type of weights and an instruction set that the table does not list.
+IN_WORDS = {"narrow_bf16"}
 PAGE = Path(__file__).parents[1] / "docs/primitives.md"
 DIRECTIONS = {"forward_training": "forward", **{d: d for d in dnn.PropKind if not d.is_forward}}
 # The type of the weights that goes with each type of source.
@@ -149,7 +151,7 @@ def test_the_table_is_the_dispatch_and_leaves_nothing_out(engine):
     for descriptor, directions in found.items():
         each = [names for by_type in directions.values() for names in by_type.values()]
         assert all("ref" in names for names in each)
-        assert set().union(*each) == {kind.name for kind in descriptor.implementations}
+        assert set().union(*each) == {kind.name for kind in descriptor.implementations} - IN_WORDS
 
 
 if __name__ == "__main__":

@@ -86,7 +86,8 @@ def matmul(
 ) -> Array:
     """`x @ w + b` as in NumPy: batch axes and `b` broadcast, and a factor may be a vector.
 
-    With `QuantizedWeights`, `quantize_src` allows rounding `x` to 8 bits, which is faster.
+    With `QuantizedWeights`, `quantize_src` allows rounding `x` to 8 bits, which is faster. With
+    bf16 weights, it allows rounding `x` to bf16.
     """
     tensors = _layer_tensors(x, w, b, bias)
     if not isinstance(w, QuantizedWeights):

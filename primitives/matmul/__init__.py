@@ -1,10 +1,10 @@
 """Matrix multiplication."""
 
 from primdnn.primitives.common.matrix import MATRIX_PRODUCTS
-from primdnn.primitives.common.matrix.narrow import NarrowInt8
+from primdnn.primitives.common.matrix.narrow import NarrowBf16, NarrowInt8
 from primdnn.primitives.matmul.descriptor import MatmulDesc
 from primdnn.primitives.matmul.reference import ReferenceMatmul
 
-MatmulDesc.implementations = (NarrowInt8, *MATRIX_PRODUCTS, ReferenceMatmul)
+MatmulDesc.implementations = (NarrowBf16, NarrowInt8, *MATRIX_PRODUCTS, ReferenceMatmul)
 
 __all__ = ["MatmulDesc"]

@@ -27,6 +27,7 @@ class MatmulDesc(Descriptor):
     scale`. Where `Attr.groups` makes those vary by group, each is a (groups, N) tensor: f32 and s32
     unless `weights_scale` or `weights_zero_point` describes it otherwise. `quantize_src` allows
     rounding the source to 8 bits, with a scale for each 32 elements or fewer, which is faster.
+    Beside bf16 weights, it allows rounding the source to bf16.
     """
 
     kind = "matmul"

@@ -15,6 +15,8 @@ SHAPES = [
     (1, 64, 16, 32),
     (1, 100, 37, 32),
     (3, 70, 5, 16),
+    (1, 230, 300, 96),
+    (1, 40, 3, 40),
     (13, 50, 49, 8),
     (2, 45, 20, 7),
     (5, 9, 17, 1),
@@ -99,6 +101,34 @@ def test_extreme_codes_do_not_saturate(engine, dtype):
     x = np.float32([[127] * 64, [-127] * 64] * 5)
     desc = dnn.MatmulDesc(src=md(x), weights=MemoryDesc(codes.shape, dtype), quantize_src=True)
     check(engine, desc, expected=x @ codes, src=x, weights=codes)
+
+
+@pytest.mark.parametrize("dims", [(1, 2, 1), (3, 70, 5), (2, 25, 1100, 70), (210, 40, 150)])
+def test_a_source_beside_bf16_weights_may_be_rounded_to_bf16(engine, rng, dims):
+    bf16 = dnn.DataType("bf16").numpy
+    x, w = (np.float32(rng.normal(size=d).astype(bf16)) for d in (dims[:-1], dims[-2:]))
+    desc = dnn.MatmulDesc(src=md(x), weights=MemoryDesc(w.shape, "bf16", "any"), quantize_src=True)
+    results = check(engine, desc, expected=np.float64(x) @ w, tolerance=3e-6, src=x, weights=w)
+    assert any("narrow_bf16" in name for name in results) == (engine.isa == "avx512_bf16")
+
+
+@pytest.mark.parametrize("scale_type", ["f32", "f16", "bf16"])
+@pytest.mark.parametrize("zero_type", ["f32", "s32", "u8"])
+def test_one_rounded_row_takes_values_of_every_type(engine, rng, scale_type, zero_type):
+    attr, inputs, _ = grouped(rng, "u4", 96, 35, 32, True)
+    inputs["weights_scale"] = scales = rng.integers(-9, 9, (3, 35))
+    weights = (inputs["weights"] - inputs["weights_zero_point"].repeat(32, 0)) * scales.repeat(
+        32, 0
+    )
+    x = np.float32(rng.choice([-127, 127], (1, 96)))
+    desc = dnn.MatmulDesc(
+        src=md(x),
+        weights=MemoryDesc((96, 35), "u4"),
+        weights_scale=MemoryDesc((3, 35), scale_type, "Ba16b"),
+        weights_zero_point=MemoryDesc((3, 35), zero_type, "Ba16b"),
+        quantize_src=True,
+    )
+    check(engine, desc, attr, expected=x @ weights, src=x, **inputs)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])

@@ -20,9 +20,20 @@ struct region {
 typedef void panels_fn(const struct matmul_params *p, const struct context *ctx,
                        const char *weights, struct region r, float *panels);
 
-/* One item, for an f32 source with any strides. The depth must not be zero. */
+/* While the tile works on a region of narrow weights, it fetches as much of the next columns'. */
+INLINE void fetch_next_panels(const struct matmul_params *p, const char *weights, struct region r,
+                              struct tile *t)
+{
+    const int64_t next = (r.col + r.cols) / NARROW_COLS * p->narrow.panel_bytes;
+    const int64_t per_k = r.cols / NARROW_COLS * p->narrow.panel_bytes / p->depth;
+    t->prefetch = (uintptr_t)weights + (uintptr_t)(next + r.k * per_k);
+    t->prefetch_bytes = r.depth * per_k;
+}
+
+/* One item, for an f32 source with any strides, or for rows of other 32-bit words. The depth counts
+ * words, and must not be zero. */
 INLINE void multiply_converting(const struct matmul_params *p, const struct context *ctx,
-                                int64_t item, panels_fn *convert)
+                                int64_t item, panels_fn *convert, tile_fn *multiply)
 {
     struct share s = share_of(&p->blocking, item);
     float *panels = at(ctx, p->panels), *sums = at(ctx, p->sums);
@@ -41,6 +52,7 @@ INLINE void multiply_converting(const struct matmul_params *p, const struct cont
             for (int64_t done = 0; done < s.cols; done += p->panel_cols) {
                 struct region r = {k, t.depth, s.col + done, min64(p->panel_cols, s.cols - done)};
                 convert(p, ctx, weights, r, panels);
+                fetch_next_panels(p, weights, r, &t);
                 for (int64_t c = 0; c < r.cols; c += TILE_N) {
                     struct block b = {sums + (done + c) * s.rows,
                                       TILE_N,
@@ -51,7 +63,7 @@ INLINE void multiply_converting(const struct matmul_params *p, const struct cont
                     t.adds[0].data = NULL;
                     t.weights = panels + c * t.depth;
                     int is_last = k + t.depth == p->depth;
-                    if (multiply_panel(multiply_f32, &t, &p->output, ctx, &b, k == 0, is_last))
+                    if (multiply_panel(multiply, &t, &p->output, ctx, &b, k == 0, is_last))
                         output_block(&p->output, ctx, &b, 0);
                 }
             }

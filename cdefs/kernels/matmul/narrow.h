@@ -4,7 +4,7 @@
 
 enum { PANEL_VECTORS = NARROW_COLS / VLEN, WORD_LINE = 4 * NARROW_COLS };
 /* How far ahead of their use the weights and their scales are fetched, in bytes. */
-enum { WEIGHTS_AHEAD = 4096, VALUES_AHEAD = 4096 };
+enum { WEIGHTS_AHEAD = 6144, VALUES_AHEAD = 2048 };
 /* The groups whose scales and zero points are converted at a time. */
 enum { MAX_CODINGS = 64 };
 
@@ -50,45 +50,63 @@ INLINE void fetch_ahead(const char *weights)
     __builtin_prefetch((const void *)((uintptr_t)weights + WEIGHTS_AHEAD), 0, 2);
 }
 
+INLINE void fetch_values_ahead(const char *values)
+{
+    __builtin_prefetch((const void *)((uintptr_t)values + VALUES_AHEAD), 0, 2);
+}
+
 /* Some rows of the source, times groups `first` to `end` of one panel, added to `sums`. The source
  * and the panel are given from their start. Strides count bytes for the source, and floats for the
- * sums. */
+ * sums. A kernel that takes two panels finds the second `next_panel` bytes on, and its codings
+ * MAX_CODINGS on. */
 struct panel_product {
     const struct narrow *narrow;
     const struct coding *codings;
     const char *src, *weights;
     float *sums;
-    int64_t first, end, rows, src_stride, sums_stride;
+    int64_t first, end, rows, src_stride, sums_stride, next_panel;
 };
 
-/* One item of a kernel that keeps its sums in memory, and takes a panel at a time. */
+/* One item of a kernel that keeps its sums in memory, and takes one or two panels at a time. A last
+ * panel that has no partner is taken twice. */
 INLINE void multiply_by_panels(const struct matmul_params *p, const struct context *ctx,
-                               int64_t item, void multiply(const struct panel_product *))
+                               int64_t item, int panels,
+                               void multiply(const struct panel_product *))
 {
+    const struct narrow *n = &p->narrow;
     struct share s = share_of(&p->blocking, item);
+    /* These kernels have tiles of their own, whose heights divide 8. */
+    int64_t height = ceil_div(p->blocking.rows, 8 * p->blocking.row_blocks) * 8;
+    s.row = s.row_block * height;
+    s.rows = min64(height, p->blocking.rows - s.row);
+    if (s.rows <= 0)
+        return;
     struct block b = {at(ctx, p->sums),
-                      ceil_div(s.cols, NARROW_COLS) * NARROW_COLS,
+                      ceil_div(s.cols, panels * NARROW_COLS) * panels * NARROW_COLS,
                       s.batch * p->blocking.rows + s.row,
                       s.rows,
                       s.col,
                       s.cols};
-    struct coding codings[MAX_CODINGS];
+    struct coding codings[2 * MAX_CODINGS];
     struct panel_product g = {
-        .narrow = &p->narrow,
+        .narrow = n,
         .codings = codings,
         .src = matrix_at(p, ctx, &p->src, s.batch) + s.row * p->src.row_stride,
-        .weights =
-            matrix_at(p, ctx, &p->weights, s.batch) + s.col / NARROW_COLS * p->narrow.panel_bytes,
+        .weights = matrix_at(p, ctx, &p->weights, s.batch) + s.col / NARROW_COLS * n->panel_bytes,
         .rows = s.rows,
         .src_stride = p->src.row_stride,
         .sums_stride = b.stride,
     };
     memset(b.data, 0, (size_t)(b.rows * b.stride) * sizeof(float));
-    for (int64_t c = 0; c < s.cols; c += NARROW_COLS, g.weights += p->narrow.panel_bytes)
-        for (g.first = 0; g.first < p->narrow.groups; g.first = g.end) {
-            g.end = min64(g.first + MAX_CODINGS, p->narrow.groups);
+    for (int64_t c = 0; c < s.cols; c += panels * NARROW_COLS, g.weights += panels * n->panel_bytes)
+        for (g.first = 0; g.first < n->groups; g.first = g.end) {
+            int has_partner = c + NARROW_COLS < s.cols;
+            g.end = min64(g.first + MAX_CODINGS, n->groups);
             g.sums = b.data + c;
-            load_codings(&p->narrow, ctx, s.col + c, g.first, g.end - g.first, codings);
+            g.next_panel = has_partner * n->panel_bytes;
+            for (int i = 0; i < panels; i++)
+                load_codings(n, ctx, s.col + c + i * has_partner * NARROW_COLS, g.first,
+                             g.end - g.first, codings + i * MAX_CODINGS);
             multiply(&g);
         }
     output_block(&p->output, ctx, &b, 0);

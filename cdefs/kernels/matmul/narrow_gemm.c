@@ -72,5 +72,5 @@ static void widen(const struct matmul_params *p, const struct context *ctx, cons
 
 KERNEL(narrow_gemm, matmul_params)
 {
-    multiply_converting(p, ctx, item, widen);
+    multiply_converting(p, ctx, item, widen, multiply_f32);
 }

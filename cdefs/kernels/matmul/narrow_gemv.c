@@ -80,5 +80,5 @@ static void multiply(const struct panel_product *whole)
 
 KERNEL(narrow_gemv, matmul_params)
 {
-    multiply_by_panels(p, ctx, item, multiply);
+    multiply_by_panels(p, ctx, item, 1, multiply);
 }

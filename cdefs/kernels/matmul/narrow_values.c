@@ -7,7 +7,7 @@ INLINE void load_as(enum data_type type, const char *from, int64_t cols, int64_t
 {
     const int64_t size = type_size(type);
     for (; count > 0; count--, from += NARROW_COLS * size, to += 2 * PANEL_VECTORS) {
-        __builtin_prefetch((const void *)((uintptr_t)from + VALUES_AHEAD), 0, 2);
+        fetch_values_ahead(from);
         UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++) {
             int64_t left = cols - v * VLEN;
             to[v] = left > 0 ? vf32_load_as_upto(type, from + v * VLEN * size, left) : (vf32){0};

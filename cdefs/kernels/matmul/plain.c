@@ -70,5 +70,5 @@ static void copy_panels(const struct matmul_params *p,
 /* The weights have contiguous rows or columns. */
 KERNEL(plain_gemm, matmul_params)
 {
-    multiply_converting(p, ctx, item, copy_panels);
+    multiply_converting(p, ctx, item, copy_panels, multiply_f32);
 }

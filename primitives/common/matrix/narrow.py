@@ -1,4 +1,4 @@
-"""A float source times weights that stay narrow in memory. All three read one packed format."""
+"""A float source times weights that stay narrow in memory. All of these read one packed format."""
 
 from dataclasses import dataclass
 from math import lcm
@@ -8,8 +8,8 @@ from primdnn.cdefs import lib
 from primdnn.engine.dispatch.implementation import Config
 from primdnn.engine.jobs.copy import add_copy
 from primdnn.engine.jobs.program import Program, Tensor
-from primdnn.engine.tensor.data_type import F32
-from primdnn.engine.tensor.layout import ceil_div
+from primdnn.engine.tensor.data_type import BF16, F32
+from primdnn.engine.tensor.layout import ceil_div, round_up
 from primdnn.engine.tensor.memory_desc import strided
 from primdnn.primitives.common.matrix.base import MatrixProduct, Product, add_matmul_job
 from primdnn.primitives.common.matrix.converting import add_converting_product, converting_cycles
@@ -22,6 +22,7 @@ from primdnn.primitives.common.matrix.narrow_format import (
     narrow_layout,
 )
 from primdnn.primitives.common.product.blocking import (
+    CACHED_BYTES,
     Blocking,
     even_block,
     longest_pass,
@@ -30,7 +31,7 @@ from primdnn.primitives.common.product.blocking import (
 from primdnn.primitives.common.product.panels import BF16_WORD, word_for
 
 # The most rows and columns of an item that keeps its sums in memory.
-ITEM_ROWS, ITEM_COLS = 48, 256
+ITEM_ROWS, ITEM_COLS = 32, 256
 
 
 @dataclass(frozen=True)
@@ -82,13 +83,17 @@ class _NarrowProduct(MatrixProduct[NarrowConfig]):
         product: Product,
         narrow: dict[str, Any],
     ) -> None:
-        """Each thread takes a run of panels, and so reads one run of memory."""
-        shape = product.shape
+        """Each thread takes a run of panels, and so reads one run of memory.
+
+        If the weights stay in the cache, it takes a run of rows: those that it wrote a step ago.
+        """
+        shape, is_large = product.shape, config.narrow.matrix_bytes > CACHED_BYTES
         row_blocks = ceil_div(shape.rows, ITEM_ROWS)
         wanted = ceil_div(8 * program.threads, shape.matrices * row_blocks)
         panels = ceil_div(ceil_div(shape.cols, PANEL_COLS), wanted)
-        block_cols = min(panels * PANEL_COLS, ITEM_COLS)
-        blocking = Blocking(shape.rows, shape.cols, row_blocks, block_cols, rows_fastest=True)
+        # The tile for several rows may be two panels wide.
+        block_cols = min(round_up(panels, min(shape.rows, 2)) * PANEL_COLS, ITEM_COLS)
+        blocking = Blocking(shape.rows, shape.cols, row_blocks, block_cols, rows_fastest=is_large)
         add_matmul_job(
             program,
             kernel,
@@ -96,7 +101,7 @@ class _NarrowProduct(MatrixProduct[NarrowConfig]):
             blocking,
             self.output(program),
             cycles=self.cycles(config),
-            sums=min(shape.rows, ITEM_ROWS) * block_cols,
+            sums=min(shape.rows, ITEM_ROWS) * round_up(block_cols, 2 * PANEL_COLS),
             narrow=narrow,
         )
 
@@ -131,6 +136,40 @@ class NarrowGemm(_NarrowProduct):
             block_depth=even_block(narrow.depth, most, multiple),
             panel_cols=PANEL_COLS,
             narrow=self._struct(narrow, program),
+        )
+
+
+class NarrowBf16(_NarrowProduct):
+    """For many rows and bf16 weights. It rounds the source to bf16, for the CPU's dot product."""
+
+    name = "narrow_bf16"
+
+    def accept(self) -> NarrowConfig:
+        problem, depth = self.problem, self.problem.shape.depth
+        self.require(problem.quantize_src, "needs quantize_src=True")
+        self.require(problem.args["weights"].dtype is BF16, "needs bf16 weights")
+        self.require("narrow_bf16" in self.isa.kernels, "needs the bf16 dot product")
+        self.require(depth > 0 and depth % 2 == 0, "needs pairs of products to sum")
+        config = super().accept()
+        return NarrowConfig({**config.layouts, **self.in_rows("src", BF16)}, config.narrow)
+
+    def cycles(self, config: NarrowConfig) -> float:
+        shape = self.problem.tall_shape
+        cycles = converting_cycles(self.isa, shape._replace(depth=shape.depth // 2), 3)
+        return with_weights(cycles, self.streamed_bytes(config))
+
+    def plan_product(self, config: NarrowConfig, program: Program) -> None:
+        shape, src, weights = self.product(program, config.narrow.matrix_bytes).merged()
+        words = shape.depth // 2
+        add_converting_product(
+            program,
+            "narrow_bf16",
+            Product(shape._replace(depth=words), src._replace(col_stride=4), weights),
+            self.output(program),
+            cycles=self.cycles(config),
+            block_depth=even_block(words, longest_pass(self.isa)),
+            panel_cols=PANEL_COLS,
+            narrow=config.narrow.struct(),
         )
 
 
