@@ -59,19 +59,31 @@ class TiledAttention(_Fused):
         vectors = ceil_div(problem.score_dims[2], self.isa.vlen)
         return self._cycles(vectors + 0.5, problem.size + problem.value_size)
 
+    def _block(self, threads: int) -> int:
+        """The queries in an item. More read the keys less often, and fewer feed more threads."""
+        (batch, heads, queries, _), vlen = self.problem.score_dims, self.isa.vlen
+        most = min(256, max(64, batch * heads * queries // 64))
+        most = min(most, ceil_div(batch * heads * queries, threads))
+        block = round_up(ceil_div(queries, ceil_div(queries, most)), self.isa.tile_cols)
+
+        def turns(rows: int) -> int:
+            return ceil_div(batch * heads * ceil_div(queries, rows), threads)
+
+        if turns(block) > 2 or threads == 1:
+            return block
+        # Reading the keys costs an item about as much as one more vector of queries.
+        return min(range(block, 0, -vlen), key=lambda rows: turns(rows) * (rows + vlen))
+
     def plan(self, config: Config, program: Program) -> None:
         problem, panel = self.problem, self.isa.tile_cols
         batch, heads, queries, _ = problem.score_dims
         size, value_size = self.padded_sizes()
-        # Taller blocks read the keys less often, and lower ones feed more threads.
-        most = min(256, max(64, batch * heads * queries // 64))
-        most = min(most, ceil_div(batch * heads * queries, program.threads))
-        block = round_up(ceil_div(queries, ceil_div(queries, most)), panel)
+        block = self._block(program.threads)
         stride = odd_lines(size + value_size)
         sizes = {
             "queries": block * size,
             "results": block * value_size,
-            "statistics": 2 * block,
+            "statistics": 2 * round_up(block, panel),
             "scores": lib.ATTENTION_KEYS * panel,
             "pairs": lib.ATTENTION_KEYS * stride,
         }

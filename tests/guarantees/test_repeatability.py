@@ -78,10 +78,18 @@ SPLIT = [
     convolution((5, 20, 40, 40), (24, 20, 3, 3), prop_kind="backward_weights"),
     dnn.MatmulDesc(src=any_layout(150, 2500), weights=any_layout(2500, 200)),
     dnn.MatmulDesc(src=any_layout(2, 2500), weights=dnn.MemoryDesc((2500, 300))),
+    dnn.MatmulDesc(
+        src=any_layout(45, 130), weights=dnn.MemoryDesc((130, 70), "s4"), quantize_src=True
+    ),
+    dnn.AttentionDesc(
+        **dict.fromkeys(("query", "key", "value"), dnn.MemoryDesc((1, 3, 210, 20))),
+        causal=True,
+        window=120,
+    ),
 ]
 
 
-@pytest.mark.parametrize("desc", SPLIT, ids=lambda desc: f"{desc.kind}{desc.src.dims}")
+@pytest.mark.parametrize("desc", SPLIT, ids=lambda desc: desc.kind)
 def test_engines_of_any_size_give_the_same_bits(engine, rng, desc):
     inputs, results = {}, {}
     for threads in (1, 7, 64):

@@ -15,7 +15,8 @@ INLINE struct panel panel_at(const struct attention_params *p, const struct cont
                              int64_t start, int64_t first)
 {
     const struct attention *a = &p->attention;
-    int64_t count = min64(TILE_N, a->query.dims[2] - first), before = first - start;
+    int64_t end = min64(start + p->block, a->query.dims[2]);
+    int64_t count = min64(TILE_N, end - first), before = first - start;
     float *statistics = (float *)at(ctx, p->statistics) + 2 * before;
     return (struct panel){first,
                           count,

@@ -32,6 +32,8 @@ from primdnn.primitives.common.product.panels import BF16_WORD, word_for
 
 # The most rows and columns of an item that keeps its sums in memory.
 ITEM_ROWS, ITEM_COLS = 32, 256
+# The kernels cut rows into blocks at multiples of this.
+TILE_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,10 @@ class _NarrowProduct(MatrixProduct[NarrowConfig]):
         If the weights stay in the cache, it takes a run of rows: those that it wrote a step ago.
         """
         shape, is_large = product.shape, config.narrow.matrix_bytes > CACHED_BYTES
-        row_blocks = ceil_div(shape.rows, ITEM_ROWS)
+        height, pairs = ITEM_ROWS, shape.matrices * ceil_div(shape.cols, 2 * PANEL_COLS)
+        while height > TILE_ROWS and pairs * ceil_div(shape.rows, height) < 3 * program.threads:
+            height //= 2
+        row_blocks = ceil_div(shape.rows, height)
         wanted = ceil_div(8 * program.threads, shape.matrices * row_blocks)
         panels = ceil_div(ceil_div(shape.cols, PANEL_COLS), wanted)
         # The tile for several rows may be two panels wide.

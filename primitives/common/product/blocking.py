@@ -51,6 +51,11 @@ def even_block(total: int, most: int, multiple: int = 1) -> int:
     return ceil_div(ceil_div(total, ceil_div(total, most)), multiple) * multiple
 
 
+def shortest_item(items: int, threads: int) -> float:
+    """In cycles. Where many threads would starve, an item's overhead is the lesser loss."""
+    return MIN_ITEM_CYCLES / (min(4, max(1, threads / 4)) if items < 2 * threads else 1)
+
+
 def cut(
     program: Program,
     rows: int,
@@ -75,10 +80,11 @@ def cut(
     least_panels = ceil_div(narrowest, isa.tile_cols)
     block_panels = even_block(panels, 256 // isa.tile_cols, least_panels)
     tile_cycles = 40 + depth * isa.tile_rows * isa.tile_cols / isa.vlen / 2
-    while (
-        batches * ceil_div(tiles, block_tiles) * ceil_div(panels, block_panels) < enough
-        and block_tiles * block_panels * tile_cycles >= 2 * MIN_ITEM_CYCLES
-    ):
+    while True:
+        items = batches * ceil_div(tiles, block_tiles) * ceil_div(panels, block_panels)
+        cycles = block_tiles * block_panels * tile_cycles
+        if items >= enough or cycles < 2 * shortest_item(items, program.threads):
+            break
         by_columns = not keep_wide and (rows_fastest or block_panels % (2 * least_panels) == 0)
         if block_panels > least_panels and (by_columns or block_tiles <= 8):
             block_panels = round_up(ceil_div(block_panels, 2), least_panels)
