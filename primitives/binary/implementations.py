@@ -7,6 +7,7 @@ from primdnn.engine.jobs.epilogue import Epilogue, broadcast, quantization_of
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.jobs.short_rows import merged, with_long_rows
 from primdnn.engine.tensor.memory_desc import axis_order
+from primdnn.primitives.binary.codes import add_pair_of_codes, is_pair_of_codes
 from primdnn.primitives.binary.descriptor import BinaryProblem
 from primdnn.primitives.common.dense import has_arithmetic, leading_order, with_contiguous_rows
 from primdnn.primitives.common.exact import Chain, Step, add_exact, exact_chain
@@ -59,6 +60,8 @@ class VectorBinary(Implementation[BinaryProblem, Config]):
             self._add_direct(program)
         elif chain := _chain(problem):
             add_exact(program, chain)
+        elif is_pair_of_codes(problem, program):
+            add_pair_of_codes(problem, program)
         else:
             per_vector = 40 if problem.algorithm in _SLOW_ALGORITHMS else 4
             first = program.tensors[problem.sources[0]]

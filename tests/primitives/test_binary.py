@@ -3,6 +3,7 @@ import pytest
 
 import primdnn as dnn
 from tests.harness import check, md, run_all
+from tests.oracles.product import quantize
 
 OPERATIONS = {
     "add": np.add,
@@ -171,3 +172,24 @@ def test_refusals():
         pd = dnn.PrimitiveDesc(dnn.Engine(), desc)
         assert pd.init() == "invalid_arguments"
         assert words in pd.explain()
+
+
+@pytest.mark.parametrize("algorithm", ["add", "mul"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize(("dst_scale", "low"), [(0.7, -np.inf), (0.3, 0), (0.0, -3)])
+def test_two_quantized_tensors_are_rounded_once(engine, rng, algorithm, dtype, dst_scale, low):
+    x, y = rng.integers(0, 256, (2, 3, 9, 11)).astype(dtype)
+    a, b = (x - np.float32(3)) * np.float32(0.35), (y - np.float32(90)) * np.float32(0.05)
+    real = np.maximum(a + b if algorithm == "add" else a * b, np.float32(low))
+    with np.errstate(all="ignore"):
+        expected = quantize(real, dtype, dst_scale, 5)
+    each = dict.fromkeys(("src0", "src1", "dst"), ())
+    clamps = {-np.inf: [], 0: [("relu",)], -3: [("clip", -3, np.inf)]}[low]
+    post_ops = [dnn.PostOp.eltwise(*clamp) for clamp in clamps]
+    attr = dnn.Attr(post_ops=post_ops, scales=each, zero_points=each)
+    values = {"src0_scale": 0.35, "src1_scale": 0.05, "dst_scale": dst_scale}
+    values |= {"src0_zero_point": 3, "src1_zero_point": 90, "dst_zero_point": 5}
+    desc = dnn.BinaryDesc(algorithm=algorithm, src0=md(x), src1=md(y))
+    check(engine, desc, attr, expected=expected, src0=x, src1=y, **values)
+    (job,) = dnn.PrimitiveDesc(engine, desc, attr).selection.program.jobs
+    assert job.name == "binary_codes"
