@@ -133,7 +133,7 @@ def table(found):
 def test_the_table_is_the_dispatch_and_leaves_nothing_out(engine):
     found = dispatch(engine)
     page = PAGE.read_text()
-    if AVAILABLE[engine.isa].int8_source is not None:
+    if AVAILABLE[engine.isa].int8_source is dnn.DataType("s8"):
         # The page says in words that these have no Winograd.
         for descriptor in (dnn.ConvolutionDesc, dnn.DeconvolutionDesc):
             for by_type in found[descriptor].values():

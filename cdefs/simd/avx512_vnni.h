@@ -4,10 +4,23 @@
 #define INT8_SOURCE TYPE_U8
 #include "avx512.h"
 
+/* Given the intrinsics, gcc copies a loop's sums to and fro. A stand-in has nothing else. */
+#ifdef __AVX512VNNI__
+#define ADD_DOT(name, sum, a, b) __asm__("vp" #name " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#else
+#define ADD_DOT(name, sum, a, b)                                                                   \
+    sum = (vs32)_mm512_##name##_epi32((__m512i)sum, (__m512i)a, (__m512i)b)
+#endif
+
 INLINE vs32 vs32_dot(vs32 sum, vs32 a, vs32 b)
 {
-    return (vs32)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+    ADD_DOT(dpbusd, sum, a, b);
+    return sum;
 }
 
-#define vs32_dot_s16(sum, a, b)                                                                    \
-    ((vs32)_mm512_dpwssd_epi32((__m512i)(sum), (__m512i)(a), (__m512i)(b)))
+#define vs32_dot_s16 vs32_dot_s16_fused
+INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
+{
+    ADD_DOT(dpwssd, sum, a, b);
+    return sum;
+}

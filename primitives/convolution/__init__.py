@@ -9,6 +9,7 @@ from primdnn.primitives.convolution.gradient import (
     DirectGradient,
     Im2colGradient,
 )
+from primdnn.primitives.convolution.integer_groups import IntegerGroups
 from primdnn.primitives.convolution.planar import Planar
 from primdnn.primitives.convolution.reference import ReferenceConvolution
 from primdnn.primitives.convolution.unfolded import UnfoldedGemm, UnfoldedGemv
@@ -17,6 +18,7 @@ from primdnn.primitives.convolution.winograd import WinogradF23, WinogradF43
 ConvolutionDesc.implementations = DeconvolutionDesc.implementations = (
     WinogradF43,
     WinogradF23,
+    IntegerGroups,
     Depthwise,
     Direct,
     Im2col,

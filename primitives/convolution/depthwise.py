@@ -58,11 +58,11 @@ class Depthwise(ActivationImplementation[PanelConfig]):
             per_tap = 2.0 * vlen
         else:
             per_tap = 0.65 if widest == 0 or channels == cols == 1 else 1.0
-        cycles = 0.0
+        cycles, each = 0.0, 9 if problem.is_integer else 2
         for phase in problem.phases.phases:
             d, h, w = without_unit_axes(phase.windows, problem.unit_axes, NO_AXIS)
             pixels = d.output * h.output * round_up(w.output, RUN)
-            cycles += pixels * (2 + channels * d.kernel * h.kernel * w.kernel * per_tap)
+            cycles += pixels * (each + channels * d.kernel * h.kernel * w.kernel * per_tap)
         return problem.images * ceil_div(problem.groups * cols, vlen) * cycles
 
     def plan(self, config: PanelConfig, program: Program) -> None:

@@ -7,7 +7,7 @@ from primdnn.cdefs import lib
 from primdnn.engine.dispatch.implementation import Config
 from primdnn.engine.jobs.packing import FORMATS, PackedFormat
 from primdnn.engine.jobs.program import Program, Tensor
-from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.data_type import F32, S8
 from primdnn.engine.tensor.layout import ceil_div, round_up
 from primdnn.engine.tensor.memory_desc import Packing, packed
 from primdnn.primitives.common.product.blocking import (
@@ -55,7 +55,7 @@ class Winograd(ActivationImplementation[WinogradConfig]):
         self.require(d.stride == h.stride == w.stride == 1, "needs strides of 1")
         self.require(problem.groups == 1, "needs one group")
         if problem.is_integer:
-            self.require(isa.int8_source is None, "gains nothing over a dot product of bytes")
+            self.require(isa.int8_source is not S8, "gains nothing over Arm's dot product of bytes")
             self.require(not problem.has_weights_zero_point, "needs weights with no zero point")
             terms = problem.taps * problem.source_channels
             self.require(4 * terms * 255 * 128 < 1 << 31, "needs a shorter sum to be exact")
@@ -132,7 +132,8 @@ class Winograd(ActivationImplementation[WinogradConfig]):
             program.add_job(
                 "winograd_inputs", params, items=ceil_div(rows, input_rows), cycles=cycles
             )
-        program.add_job("winograd", params, items=blocking.items, cycles=self.cycles(config))
+        kernel = "winograd_int8" if problem.is_integer else "winograd"
+        program.add_job(kernel, params, items=blocking.items, cycles=self.cycles(config))
 
     def _blocking(self, rows: int, cols: int, threads: int) -> tuple[Blocking, bool]:
         """Also says whether each item transforms its own inputs, which then stay in its cache.

@@ -7,7 +7,7 @@ import primdnn as dnn
 from primdnn.engine.jobs.isa import AVAILABLE
 from tests.harness import check, md
 from tests.oracles import product as oracle
-from tests.primitives.convolution_cases import CASES, NAMED, layouts_for
+from tests.primitives.convolution_cases import CASES, NAMED, case, layouts_for
 
 F = np.float32
 
@@ -54,8 +54,8 @@ def test_winograd_is_exact_at_its_largest_transforms_and_longest_sum(engine, dty
         attr = dnn.Attr(zero_points={"src": ()})
         inputs = {"src": src, "weights": w, "src_zero_point": zero_point}
         names = check(engine, desc, attr, expected=one * channels, **inputs)
-        widens = AVAILABLE[engine.isa].int8_source is None
-        assert any("f43" in name for name in names) == (widens and channels == 1827)
+        gains = AVAILABLE[engine.isa].int8_source is not dnn.DataType("s8")
+        assert any("f43" in name for name in names) == (gains and channels == 1827)
 
 
 @pytest.mark.parametrize("c", [NAMED[i] for i in (0, 3, 4, 9, 18, 19, 25)], ids=str)
@@ -84,6 +84,53 @@ def test_requantization_rounds_once(engine, rng, c, dtype, has_sum):
     inputs |= {"src_scale": 0.3, "weights_scale": scales, "dst_scale": 0.7}
     inputs |= {"src_zero_point": 7, "dst_zero_point": 40}
     check(engine, desc, attr, expected=oracle.quantize(y, dtype, 0.7, 40), **inputs)
+
+
+GROUPED = [
+    case((2, 72, 6, 9), 72, (3, 3), padding=1, groups=9),
+    case((1, 80, 7, 6), 80, (3, 2), padding=2, strides=2, dilation=(3, 2), groups=5),
+    case((1, 70, 3, 5, 6), 70, (2, 3, 1), padding=1, dilation=(1, 2, 1), groups=35),
+    case((1, 12, 4, 300), 12, (2, 3), padding=(1, 3), strides=(1, 3), groups=3),
+    case((1, 67, 3, 4, 9), 67, (3, 3, 2), padding=1, groups=67),
+    case((1, 131, 30), 131, (5,), padding=4, dilation=2, groups=131),
+]
+
+
+@pytest.mark.parametrize("c", GROUPED, ids=str)
+@pytest.mark.parametrize(("src", "dst"), [("u8", "u8"), ("s8", "s8"), ("u8", "s32")])
+def test_small_groups_are_exact(engine, rng, c, src, dst):
+    x, w = codes(rng, c.x, dnn.DataType(src).numpy), codes(rng, c.w, np.int8)
+    y = oracle.convolution(x.astype(int) - 9, w, **c.geometry)
+    scales, values = {}, {"src_zero_point": 9}
+    if dst != "s32":
+        scale = (rng.uniform(100, 400, c.w[0]) / np.abs(y).max()).astype(F)
+        scales, values["weights_scale"] = {"weights": (0,)}, scale
+        y = oracle.quantize(y.astype(F) * oracle.by_channel(scale, y), dnn.DataType(dst).numpy)
+    desc = dnn.ConvolutionDesc(
+        src=md(x, "any"), weights=md(w, "any"), dst=dnn.MemoryDesc(c.y, dst, "any"), **c.geometry
+    )
+    attr = dnn.Attr(scales=scales, zero_points={"src": ()})
+    names = check(engine, desc, attr, expected=y, src=x, weights=w, **values)
+    assert any("integer_groups" in name for name in names)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("groups", [1, 70])
+def test_results_beside_a_tie_round_as_the_division_does(engine, rng, dtype, groups):
+    x, w = codes(rng, (1, 70, 256), np.uint8), np.eye(70, 70, dtype=np.int8)[..., None]
+    w = w if groups == 1 else np.ones((70, 1, 1), np.int8)
+    # Every odd code lands within a few roundings of a half.
+    scales = (F(0.5 * 0.7 / 0.3) * (1 + rng.integers(-3, 4, 70) * 2.0**-23)).astype(F)
+    bias = (rng.integers(-90, 20, 70) * 0.7).astype(F)
+    y = x.astype(F) * F(0.3) * oracle.by_channel(scales, x) + oracle.by_channel(bias, x)
+    dst = dnn.MemoryDesc(x.shape, dtype, "any")
+    desc = dnn.ConvolutionDesc(
+        src=md(x, "any"), weights=md(w, "any"), bias=md(bias), dst=dst, groups=groups
+    )
+    attr = dnn.Attr(scales={"src": (), "weights": (0,), "dst": ()}, zero_points={"dst": ()})
+    values = {"src_scale": 0.3, "weights_scale": scales, "dst_scale": 0.7, "dst_zero_point": 40}
+    expected = oracle.quantize(y, dtype, 0.7, 40)
+    check(engine, desc, attr, expected=expected, src=x, weights=w, bias=bias, **values)
 
 
 @pytest.mark.parametrize("scale", [np.inf, -1e30, 0.0, -0.01])

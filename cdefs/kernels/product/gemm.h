@@ -2,9 +2,12 @@
 #pragma once
 #include "include/gemm.h"
 #include "kernels/product/im2col.h"
+#include "kernels/product/requantize.h"
 #include "kernels/product/zero_points.h"
 
 _Static_assert(SPAN % TILE_N == 0, "a span holds whole panels");
+
+_Static_assert(MAX_BLOCK_ROWS <= 256, "a byte numbers the rows of a block");
 
 struct gemm {
     const struct gemm_params *p;
@@ -33,12 +36,27 @@ INLINE void read_through_table(struct gemm *g, struct tile *t, int64_t tap, int6
     t->rows = table;
     t->tap_stride = g->share.rows;
     t->zeros = g->padding ? 0 : padding;
-    for (int64_t i = 0; i < t->taps; i++) {
+
+    /* Only the windows that reach over an edge need a test for each tap. */
+    uint8_t edges[MAX_BLOCK_ROWS];
+    int64_t rows = g->share.rows, edge_count = 0;
+    struct point far = tap_point(src->windows, g->p->taps - 1);
+    for (int64_t r = 0; r < rows; r++) {
+        edges[edge_count] = (uint8_t)r;
+        edge_count += !(is_inside(src->windows, g->corners[r], (struct point){0, 0, 0}) &
+                        is_inside(src->windows, g->corners[r], far));
+    }
+    for (int64_t i = 0; i < t->taps; i++, table += rows) {
         struct point point = tap_point(src->windows, tap + i);
         uintptr_t offset = point_offset(src, point) + 4 * (uintptr_t)word;
-        for (int64_t r = 0; r < g->share.rows; r++)
-            *table++ =
-                is_inside(src->windows, g->corners[r], point) ? g->addresses[r] + offset : padding;
+        int64_t r = 0;
+        for (; r + VLEN / 2 <= rows; r += VLEN / 2)
+            vs32_store(table + r, (vs32)((vu64)vs32_load(g->addresses + r) + offset));
+        for (; r < rows; r++)
+            table[r] = g->addresses[r] + offset;
+        for (const uint8_t *edge = edges; edge < edges + edge_count; edge++)
+            table[*edge] =
+                is_inside(src->windows, g->corners[*edge], point) ? table[*edge] : padding;
         g->offsets[i] = 0;
     }
 }
@@ -131,6 +149,24 @@ INLINE void plan_prefetch(const struct gemm *g, struct tile *t, const char *weig
     t->prefetch = (uintptr_t)weights + (uintptr_t)(4 * (col * depth + k * TILE_N) + skip);
 }
 
+/* The last block of a panel's reduction, if the tile can turn the sums into dst's codes. */
+INLINE int multiply_to_codes(tile_fn *multiply, const struct tile *t, const struct output *o,
+                             const struct context *ctx, const struct block *sums, int first)
+{
+    struct requantizer q;
+    if ((sums->cols % VLEN && !HAS_BYTE_MASKS) || !load_requantizer(&q, o, ctx, sums) ||
+        !start_requantizer(&q, o->epilogue.operands[0].type))
+        return 0;
+    struct tile last = *t;
+    if (!first)
+        last.adds[0] = (struct rows){sums->data, sums->stride};
+    last.codes = &q;
+    last.out = operand_at(&o->epilogue, ctx, 0, sums->row, sums->col);
+    last.out_stride = operand_row_stride(&o->epilogue, 0);
+    multiply(&last, sums->rows, ceil_div(sums->cols, VLEN));
+    return 1;
+}
+
 INLINE void gemm_run(const struct gemm_params *p, const struct context *ctx, int64_t item,
                      tile_fn *multiply, int integer)
 {
@@ -188,7 +224,16 @@ INLINE void gemm_run(const struct gemm_params *p, const struct context *ctx, int
             }
             t.weights = weights + 4 * (col * depth + k * ceil_div(b.cols, VLEN) * VLEN);
             plan_prefetch(&g, &t, weights, col, k);
-            if (multiply_panel(multiply, &t, o, ctx, &b, first, last)) {
+            if (integer && last && !corrects &&
+                multiply_to_codes(multiply, &t, o, ctx, &b, first)) {
+                /* The tile has stored them, but earlier panels of the span may be waiting. */
+                if (unfinished)
+                    output_block(o, ctx,
+                                 &(struct block){b.data - unfinished, SPAN, row, s.rows,
+                                                 b.col - unfinished, unfinished},
+                                 1);
+                unfinished = 0;
+            } else if (multiply_panel(multiply, &t, o, ctx, &b, first, last)) {
                 if (corrects)
                     finish_zero_points(&g, &b, z, weight_sums + col, row_sums);
                 unfinished += b.cols;

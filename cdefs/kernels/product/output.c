@@ -1,4 +1,4 @@
-#include "kernels/product/output.h"
+#include "kernels/product/requantize.h"
 
 static struct rows rows_of(const struct epilogue *e, const struct context *ctx, int operand,
                            const struct block *b)
@@ -24,12 +24,6 @@ int output_from_tile(const struct output *o, const struct context *ctx, const st
     return 1;
 }
 
-/* The values of a fusion, for up to SPAN columns. */
-struct values {
-    vf32 weights_scale[4], bias[4], src_scale, dst_scale, dst_zero_point, low, high;
-    float sum_scale, sum_zero_point;
-};
-
 INLINE vf32 column_value(const struct epilogue *e, const struct context *ctx, int operand,
                          int64_t col, int64_t count, float absent)
 {
@@ -42,19 +36,45 @@ INLINE vf32 column_value(const struct epilogue *e, const struct context *ctx, in
 
 /* Moves the clamp to the end, where it also saturates. That is exact while the division keeps the
  * order, and no value is so extreme that it could make a NaN. */
-INLINE void merge_clamps(struct values *c, enum data_type type)
+INLINE void merge_clamps(struct fused_values *c, enum data_type type)
 {
     vf32 lowest = vf32_splat(type_lowest(type)), highest = lowest + 255;
     c->low = vf32_clamp(c->low / c->dst_scale + c->dst_zero_point, lowest, highest);
     c->high = vf32_clamp(c->high / c->dst_scale + c->dst_zero_point, lowest, highest);
 }
 
-INLINE int can_merge_clamps(const struct values *c)
+INLINE int can_merge_clamps(const struct fused_values *c)
 {
     vs32 tame = (vf32_abs(c->src_scale) < 0x1p40f) & (c->dst_scale > 0) & (c->dst_scale < 0x1p100f);
     UNROLLED_FOR (int v = 0; v < 4; v++)
         tame &= (vf32_abs(c->weights_scale[v]) < 0x1p40f) & (vf32_abs(c->bias[v]) < 0x1p100f);
     return !vs32_any(~tame);
+}
+
+int load_fused_values(const struct output *o, const struct context *ctx, int64_t col, int64_t cols,
+                      struct fused_values *c)
+{
+    const struct fusion *f = &o->fusion;
+    const struct epilogue *e = &o->epilogue;
+    enum data_type type = e->operands[0].type;
+    c->src_scale = column_value(e, ctx, f->src_scale, 0, 1, 1);
+    c->dst_scale = column_value(e, ctx, f->dst_scale, 0, 1, 1);
+    c->dst_zero_point = vf32_from_s32((vs32)column_value(e, ctx, f->dst_zero_point, 0, 1, 0));
+    c->low = vf32_splat(f->low);
+    c->high = vf32_splat(f->high);
+    c->sum_scale = f->sum_scale;
+    c->sum_zero_point = f->sum_zero_point;
+    UNROLLED_FOR (int v = 0; v < 4; v++) {
+        int64_t first = col + v * VLEN, count = cols - v * VLEN;
+        c->weights_scale[v] = column_value(e, ctx, f->weights_scale, first, count, 1);
+        /* Lanes past the last column give zero, whatever they hold. */
+        c->weights_scale[v] = (vf32)((vs32)c->weights_scale[v] & (vs32_iota() < (int32_t)count));
+        c->bias[v] = column_value(e, ctx, f->bias, first, count, -0.0f);
+    }
+    if (!type_is_integer(type))
+        return 1;
+    merge_clamps(c, type);
+    return can_merge_clamps(c);
 }
 
 /* Strides count bytes, but that of the sums floats. */
@@ -66,7 +86,7 @@ struct fused_rows {
 };
 
 INLINE vf32 fuse_vector(enum data_type type, int integer, const struct fused_rows *r,
-                        const struct values *c, int v, int64_t count)
+                        const struct fused_values *c, int v, int64_t count)
 {
     vf32 x = vf32_load(r->sums + v * VLEN);
     x = integer ? vf32_from_s32((vs32)x) : x;
@@ -81,7 +101,7 @@ INLINE vf32 fuse_vector(enum data_type type, int integer, const struct fused_row
 }
 
 INLINE void fuse_rows(enum data_type type, int integer, int whole, struct fused_rows r,
-                      struct values c)
+                      struct fused_values c)
 {
     for (; r.rows > 0; r.rows--, r.sums += r.sums_stride, r.dst += r.dst_stride) {
         if (whole && type_is_integer(type)) {
@@ -105,7 +125,7 @@ INLINE void fuse_rows(enum data_type type, int integer, int whole, struct fused_
 }
 
 INLINE void fuse_as(enum data_type type, int integer, const struct fused_rows *r,
-                    const struct values *c)
+                    const struct fused_values *c)
 {
     if (r->cols < SPAN)
         fuse_rows(type, integer, 0, *r, *c);
@@ -113,6 +133,35 @@ INLINE void fuse_as(enum data_type type, int integer, const struct fused_rows *r
         fuse_rows(type, 1, 1, *r, *c);
     else
         fuse_rows(type, 0, 1, *r, *c);
+}
+
+/* `vectors` is 0 for a whole span. */
+INLINE void requantize_as(int vectors, struct fused_rows r, const struct requantizer *restrict q)
+{
+    for (; r.rows > 0; r.rows--, r.sums += r.sums_stride, r.dst += r.dst_stride) {
+        vs32 sums[4];
+        UNROLLED_FOR (int v = 0; v < 4; v++)
+            sums[v] = !vectors || v * VLEN < r.cols ? vs32_load(r.sums + v * VLEN) : (vs32){0};
+        vu8 codes = vu8_join_packed(requantize(q, sums, vectors ? vectors : 4));
+        if (vectors)
+            vu8_store_some(r.dst, codes, r.cols);
+        else
+            vs32_store(r.dst, (vs32)codes);
+    }
+}
+
+/* Returns 0 if the rows need the division. */
+NOINLINE int requantize_rows(enum data_type type, const struct fused_rows *r, struct requantizer *q)
+{
+    if (r->addend || !start_requantizer(q, type))
+        return 0;
+    if (r->cols == SPAN)
+        requantize_as(0, *r, q);
+    else if (r->cols > SPAN / 2)
+        requantize_as(4, *r, q);
+    else
+        requantize_as(2, *r, q);
+    return 1;
 }
 
 static void interpret(const struct output *o, const struct context *ctx, const struct block *b,
@@ -129,17 +178,6 @@ static void fuse(const struct output *o, const struct context *ctx, const struct
     const struct epilogue *e = &o->epilogue;
     enum data_type type = e->operands[0].type;
     int64_t size = type_size(type);
-    struct values c;
-    c.src_scale = column_value(e, ctx, f->src_scale, 0, 1, 1);
-    c.dst_scale = column_value(e, ctx, f->dst_scale, 0, 1, 1);
-    c.dst_zero_point = vf32_from_s32((vs32)column_value(e, ctx, f->dst_zero_point, 0, 1, 0));
-    c.low = vf32_splat(f->low);
-    c.high = vf32_splat(f->high);
-    c.sum_scale = f->sum_scale;
-    c.sum_zero_point = f->sum_zero_point;
-    if (type_is_integer(type))
-        merge_clamps(&c, type);
-
     for (int64_t done = 0; done < b->cols; done += SPAN) {
         int64_t col = b->col + done, cols = min64(SPAN, b->cols - done);
         struct fused_rows r = {
@@ -152,23 +190,22 @@ static void fuse(const struct output *o, const struct context *ctx, const struct
             .addend_stride = operand_row_stride(e, f->addend) * size,
             .dst_stride = operand_row_stride(e, 0) * size,
         };
-        UNROLLED_FOR (int v = 0; v < 4; v++) {
-            int64_t first = col + v * VLEN, count = cols - v * VLEN;
-            c.weights_scale[v] = column_value(e, ctx, f->weights_scale, first, count, 1);
-            c.bias[v] = column_value(e, ctx, f->bias, first, count, -0.0f);
-        }
+        struct requantizer q;
+        int is_tame = load_fused_values(o, ctx, col, cols, &q.exact);
         if (type == TYPE_F32)
-            fuse_as(TYPE_F32, integer, &r, &c);
+            fuse_as(TYPE_F32, integer, &r, &q.exact);
         else if (type == TYPE_BF16)
-            fuse_as(TYPE_BF16, integer, &r, &c);
-        else if (!can_merge_clamps(&c))
+            fuse_as(TYPE_BF16, integer, &r, &q.exact);
+        else if (!is_tame)
             interpret(o, ctx,
                       &(struct block){b->data + done, b->stride, b->row, b->rows, col, cols},
                       integer);
+        else if (integer && requantize_rows(type, &r, &q))
+            continue;
         else if (byte_is_signed(type))
-            fuse_as(TYPE_S8, integer, &r, &c);
+            fuse_as(TYPE_S8, integer, &r, &q.exact);
         else
-            fuse_as(TYPE_U8, integer, &r, &c);
+            fuse_as(TYPE_U8, integer, &r, &q.exact);
     }
 }
 

@@ -30,6 +30,8 @@ struct tile {
     float low, high;
     void *out;
     int64_t out_stride;
+    /* If not null, integer sums are stored as its codes, and `out_stride` counts those. */
+    const struct requantizer *codes;
 
     /* Memory to fetch meanwhile: the weights that come next. */
     uintptr_t prefetch;

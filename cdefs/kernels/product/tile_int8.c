@@ -2,6 +2,7 @@
 
 typedef vs32 vector;
 #define INTEGER
+#define REQUANTIZES
 #define MULTIPLY multiply_int8
 #define SPLAT(address) vs32_splat(*(const s32 *)(address))
 #define DOT(sum, a, b) ((sum) = vs32_dot(sum, a, b))

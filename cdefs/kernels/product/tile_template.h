@@ -1,7 +1,11 @@
 /* Defines MULTIPLY, a tile_fn. The includer also defines `vector` (the vector type),
- * SPLAT(address), DOT(sum, a, b), STEP(t) and K_UNROLL; and INTEGER, if the sums are s32. */
+ * SPLAT(address), DOT(sum, a, b), STEP(t) and K_UNROLL; and INTEGER, if the sums are s32, with
+ * REQUANTIZES if the tile may have `codes`. */
 #include "kernels/product/tile.h"
 
+#ifdef REQUANTIZES
+#include "kernels/product/requantize.h"
+#endif
 #ifdef INTEGER
 #define IS_FLOAT 0
 #define ADD(a, b) (vs32)((vu32)(a) + (vu32)(b))
@@ -76,6 +80,23 @@ INLINE void add_rows(vector sum[TILE_M][TILE_V], const struct rows *add, int64_t
     }
 }
 
+#ifdef REQUANTIZES
+INLINE void store_codes(vector sum[TILE_M][TILE_V], const struct tile *t, int64_t row, int M, int V)
+{
+    const struct requantizer *q = t->codes;
+    int64_t stride = t->out_stride;
+    char *out = (char *)t->out + row * stride;
+    UNROLLED_FOR (int m = 0; m < M; m++, out += stride) {
+        vu8 codes = vu8_join_packed(requantize(q, sum[m], V));
+        if (HAS_BYTE_MASKS && UNLIKELY(q->cols < V * VLEN))
+            vu8_store_some(out, codes, q->cols);
+        else
+            memcpy(out, &codes, (size_t)V * VLEN);
+        __builtin_prefetch((const void *)((uintptr_t)out + (uintptr_t)(2 * M * stride)), 1);
+    }
+}
+#endif
+
 /* Returns the next tile's `out`. The branch hints make a bias and a ReLU the straight path, since
  * each jump is a noticeable cost when the sum is short. */
 INLINE s32 *finish(vector sum[TILE_M][TILE_V], const struct tile *t, int64_t row, s32 *out, int M,
@@ -84,6 +105,12 @@ INLINE s32 *finish(vector sum[TILE_M][TILE_V], const struct tile *t, int64_t row
     UNROLLED_FOR (int i = 0; i < 3; i++)
         if (__builtin_expect(t->adds[i].data != NULL, IS_FLOAT && i == 1))
             add_rows(sum, &t->adds[i], row, M, V);
+#ifdef REQUANTIZES
+    if (t->codes) {
+        store_codes(sum, t, row, M, V);
+        return out;
+    }
+#endif
     if (IS_FLOAT && LIKELY(t->has_clamp)) {
         UNROLLED_FOR (int m = 0; m < M; m++)
             UNROLLED_FOR (int v = 0; v < V; v++)

@@ -1,4 +1,5 @@
 #include "kernels/product/words.h"
+#include "bytes.h"
 
 INLINE vs32 load_words(enum word word, enum data_type type, const char *src)
 {
@@ -21,9 +22,27 @@ INLINE void move_element(enum word word, enum data_type type, char *dst, int64_t
         ((u8 *)dst)[i] = (u8)(*(const u8 *)src + word_shift(word, type));
 }
 
+/* Runs of neighbouring codes, whose words do not fill a vector. */
+INLINE void gather_short(enum word word, enum data_type type, struct runs r, int32_t padding)
+{
+    int64_t each = per_word(word), last = r.count / each;
+    vs32 lane = vs32_iota();
+    vs32 spare = (lane == (int32_t)last) & (int32_t)(UINT32_MAX << r.count % each * 32 / each);
+    for (; r.runs > 0; r.runs--, r.src += r.src_stride, r.dst += r.dst_stride) {
+        vu8 codes = vu8_load_some(r.src, r.count);
+        vs32 words =
+            vs32_select(spare, vs32_splat(padding), load_words(word, type, (char *)&codes));
+        vf32_store_upto((f32 *)r.dst, (vf32)words, ceil_div(r.count, each));
+    }
+}
+
 INLINE void gather_as(enum word word, enum data_type type, struct runs r, int32_t padding)
 {
     int64_t each = per_word(word), size = type_size(type), whole = r.count / each;
+    if (word_is_integer(word) && r.element_stride == 1 && r.count > 4 && whole < VLEN) {
+        gather_short(word, type, r, padding);
+        return;
+    }
     int64_t vectored = r.element_stride == size && whole >= VLEN ? whole : 0;
     for (; r.runs > 0; r.runs--, r.src += r.src_stride, r.dst += r.dst_stride) {
         if (vectored) {

@@ -1,9 +1,11 @@
+#include "kernels/winograd/winograd.h"
 #include "kernels/winograd/inputs.h"
 #include "kernels/winograd/outputs.h"
 
 /* The products at one point, for one panel. */
-INLINE void multiply_point(const struct winograd_params *p, struct tile *t, const float *weights,
-                           const float *next, int64_t point_offset, int64_t rows, int64_t vectors)
+INLINE void multiply_point(tile_fn *multiply, const struct winograd_params *p, struct tile *t,
+                           const float *weights, const float *next, int64_t point_offset,
+                           int64_t rows, int64_t vectors)
 {
     int64_t offset, depth = p->depth;
     t->offsets = &offset;
@@ -16,12 +18,13 @@ INLINE void multiply_point(const struct winograd_params *p, struct tile *t, cons
             t->weights = weights + skipped;
             t->prefetch = (uintptr_t)next + (uintptr_t)(4 * skipped);
             t->prefetch_bytes = 4 * t->depth * vectors * VLEN;
-            (type_is_integer(p->src.type) ? multiply_int8 : multiply_f32)(t, rows, vectors);
+            multiply(t, rows, vectors);
             t->adds[0].data = t->out;
         }
 }
 
-KERNEL(winograd, winograd_params)
+void winograd_run(const struct winograd_params *p, const struct context *ctx, int64_t item,
+                  tile_fn *multiply)
 {
     struct share s = share_of(&p->blocking, item);
     int64_t points = (p->m + 2) * (p->m + 2), depth = p->src.windows[0].kernel * p->depth;
@@ -50,11 +53,16 @@ KERNEL(winograd, winograd_params)
                 int64_t ahead = point + 1 < points ? vectors * VLEN
                                                    : p->pass_cols * points - point * vectors * VLEN;
                 t.out = products + point * product_stride + c;
-                multiply_point(p, &t, panel,
+                multiply_point(multiply, p, &t, panel,
                                (const float *)((uintptr_t)panel + (uintptr_t)(4 * ahead * depth)),
                                point * p->point_stride, s.rows, vectors);
             }
         struct block b = {products, p->pass_cols, s.row, s.rows, col, cols};
         store_outputs(p, ctx, &b, product_stride);
     }
+}
+
+KERNEL(winograd, winograd_params)
+{
+    winograd_run(p, ctx, item, multiply_f32);
 }
