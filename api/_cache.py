@@ -4,7 +4,7 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from primdnn.engine import parse
 from primdnn.engine.dispatch.engine import Engine
@@ -14,6 +14,7 @@ from primdnn.engine.runtime.executable import Executable
 from primdnn.engine.runtime.executor import Executor
 from primdnn.engine.runtime.runner import MAX_RETAINED_SCRATCH, Runner
 
+Args = TypeVar("Args")
 DEFAULT_LIMIT = 16 << 20
 # What a primitive's Python objects take, and those of each of its arguments, rounded well up.
 _BYTES_PER_PRIMITIVE, _BYTES_PER_ARGUMENT = 10 << 10, 2 << 10
@@ -41,7 +42,9 @@ class Cache:
     def clear(self) -> None:
         """Forgets everything but the limit."""
         with self.lock:
-            self._entries: OrderedDict[Hashable, tuple[Executable, int]] = OrderedDict()
+            self._entries: dict[Hashable, Executable] = {}
+            # Each one's key and size. Hashing a key again would take much of a small call's time.
+            self._by_age: OrderedDict[Executable, tuple[Hashable, int]] = OrderedDict()
             self._hits = self._misses = self._nbytes = 0
             self._engine: Engine | None = None
             self._idle_executors: list[Executor] = []
@@ -55,13 +58,13 @@ class Cache:
     def get(self, key: Hashable) -> Executable | None:
         """The primitive, if it is here."""
         with self.lock:
-            entry = self._entries.get(key)
-            if entry is None:
+            executable = self._entries.get(key)
+            if executable is None:
                 self._misses += 1
                 return None
             self._hits += 1
-            self._entries.move_to_end(key)
-            return entry[0]
+            self._by_age.move_to_end(executable)
+            return executable
 
     def put(self, key: Hashable, pd: PrimitiveDesc) -> Executable:
         """Makes the primitive, and keeps it unless it alone is over the limit."""
@@ -72,21 +75,22 @@ class Cache:
         with self.lock:
             if key not in self._entries and nbytes <= self.limit:
                 self.shrink_to(self.limit - nbytes)
-                self._entries[key] = executable, nbytes
+                # Hashing the key may run Python, and so meet Ctrl-C. It therefore comes last.
+                self._by_age[executable] = key, nbytes
                 self._nbytes += nbytes
+                self._entries[key] = executable
         return executable
 
     def shrink_to(self, nbytes: int) -> None:
         """Evicts until this many bytes are left. The caller holds the lock."""
         while self._nbytes > nbytes:
-            key, (_, size) = next(iter(self._entries.items()))
+            executable, (key, size) = next(iter(self._by_age.items()))
+            self._entries.pop(key, None)
             # Ctrl-C cannot come between these two, as it could after a call to `popitem`.
-            del self._entries[key]
+            del self._by_age[executable]
             self._nbytes -= size
 
-    def execute(
-        self, execute: Callable[[Executor, dict[str, Any]], object], args: dict[str, Any]
-    ) -> None:
+    def execute(self, execute: Callable[[Executor, Args], object], args: Args) -> None:
         """Runs on an executor that nobody else is using, so that callers do not take turns."""
         idle = self._idle_executors
         try:

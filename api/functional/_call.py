@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 
 from primdnn._cache import CACHE
+from primdnn.cdefs import ffi, lib
 from primdnn.engine.describe.attr import NO_ATTR, Attr, PostOp
 from primdnn.engine.describe.descriptor import Descriptor
 from primdnn.engine.dispatch.primitive_desc import PrimitiveDesc
 from primdnn.engine.dispatch.selection import checked_problem
 from primdnn.engine.errors import InvalidArgumentsError, invalid
 from primdnn.engine.runtime.binding import described
-from primdnn.engine.tensor.data_type import FLOAT_TYPES
-from primdnn.engine.tensor.memory import Array, Memory, new_array, with_whole_strides
+from primdnn.engine.tensor.array_list import read_arrays
+from primdnn.engine.tensor.data_type import F32, FLOAT_TYPES
+from primdnn.engine.tensor.memory import Array, Memory, address_of, with_whole_strides
 from primdnn.engine.tensor.memory_desc import MemoryDesc
 from primdnn.engine.tensor.torch_view import view_of
 from primdnn.graph.frontends.trace.markers import Traced, TracedNumber
@@ -26,6 +28,8 @@ from primdnn.graph.frontends.trace.markers import Traced, TracedNumber
 # Takes a `MemoryDesc` or None for each tensor, and the options, all by name.
 Describe = Callable[..., Descriptor]
 _PLAIN_TYPES = {int, str, type(None)}
+# From this length on, a list of arrays is read more quickly in C.
+_MANY = 5
 _NUMBER_TYPES = (int, float, list, tuple, np.generic, TracedNumber)
 
 
@@ -77,7 +81,13 @@ def call_for_all(
             arrays[name] = array
             key += (name, array.shape, array.strides, array.dtype)
     for value in options.values():
-        key.append(value if type(value) in _PLAIN_TYPES else _frozen(value))
+        kind = type(value)
+        if kind in _PLAIN_TYPES:
+            key.append(value)
+        elif kind is bool or kind is float:
+            key.append((kind, value.hex() if kind is float else value))
+        else:
+            key.append(_frozen(value))
     if out is not None and not arrays["dst"].flags.writeable:
         raise InvalidArgumentsError("out is read-only, but an output must be writable")
 
@@ -89,13 +99,36 @@ def call_for_all(
         descs = {name: _describe(name, array) for name, array in arrays.items()} | opaque
         pd = PrimitiveDesc(CACHE.engine, describe(**_fields(tensors, descs), **options), attr)
         executable = CACHE.put(tuple(key), _reading(pd, descs))
-
-    selection = executable.selection
-    for name in selection.problem.outputs:
-        if name not in arrays:
-            arrays[name] = new_array(selection.args[name])
     CACHE.execute(executable.execute_described, arrays)
     return arrays
+
+
+def call_on_list(describe: Describe, arrays: tuple[Any, ...], **options: Any) -> Array | None:
+    """A quicker `call` for many NumPy arrays, named by `numbered`. None if it cannot serve."""
+    if len(arrays) < _MANY:
+        return None
+    last = lib.SLOT_FIRST_ARGUMENT + len(arrays)
+    slots = ffi.new("uintptr_t[]", last + 1)
+    if (layouts := read_arrays(arrays, slots + lib.SLOT_FIRST_ARGUMENT)) is None:
+        return None
+    key = (describe, layouts, *map(_frozen, options.values()))
+    executable = CACHE.get(key)
+    if executable is None:
+        if any(with_whole_strides(array) is not array for array in arrays):
+            return None
+        descs = {name: _describe(name, array) for name, array in numbered(arrays).items()}
+        pd = PrimitiveDesc(CACHE.engine, describe(**descs, dst=None, **options))
+        executable = CACHE.put(key, _reading(pd, descs))
+    ((_, make),) = executable.output_makers
+    dst = make()
+    slots[last] = address_of(dst)
+    CACHE.execute(executable.execute_slots, slots)
+    return dst
+
+
+def numbered(srcs: Sequence[Any]) -> dict[str, Any]:
+    """The tensors of a list, by their names as arguments."""
+    return {f"src{index}": src for index, src in enumerate(srcs)}
 
 
 def _record(
@@ -128,6 +161,8 @@ def as_array(name: str, tensor: Any) -> Array:
     """A view of a tensor. Python numbers, and lists of them, become f32."""
     if isinstance(tensor, np.ndarray):
         return np.asarray(tensor)
+    if type(tensor) is float and name != "dst":
+        return np.array(tensor, F32.numpy)
     if (view := view_of(tensor)) is not None:
         return view
     if name == "dst" or not isinstance(tensor, _NUMBER_TYPES):
@@ -163,10 +198,10 @@ def _frozen(value: Any) -> object:
     """An option as part of a key. 1, 1.0 and True are equal, but not equally valid."""
     if type(value) in _PLAIN_TYPES:
         return value
-    if isinstance(value, (bool, float, np.generic)):
-        return type(value), repr(value)
     if isinstance(value, (list, tuple, range)):
         return tuple(map(_frozen, value))
+    if isinstance(value, (bool, float, np.generic)):
+        return type(value), repr(value)
     if isinstance(value, np.ndarray):
         return _frozen(value.tolist())
     if isinstance(value, (str, np.dtype, type)):

@@ -10,7 +10,7 @@ from primdnn.engine import parse
 from primdnn.engine.errors import invalid
 from primdnn.engine.tensor.data_type import DataTypeLike
 from primdnn.engine.tensor.memory import Array, TensorLike
-from primdnn.functional._call import call
+from primdnn.functional._call import call, call_on_list, numbered
 
 
 def reorder(
@@ -50,7 +50,7 @@ def shuffle(x: TensorLike, groups: int, axis: int = 1, *, out: TensorLike | None
 
 def concat(srcs: Sequence[TensorLike], axis: int, *, out: TensorLike | None = None) -> Array:
     """Joins tensors along an axis."""
-    return call(_joined_desc, _numbered(srcs), out, descriptor=dnn.ConcatDesc, axis=axis)
+    return _join(srcs, out, (), {}, descriptor=dnn.ConcatDesc, axis=axis)
 
 
 def sum(
@@ -61,7 +61,7 @@ def sum(
     **operands: TensorLike,
 ) -> Array:
     """Adds tensors of the same dims."""
-    return call(_joined_desc, _numbered(srcs), out, post_ops, operands, descriptor=dnn.SumDesc)
+    return _join(srcs, out, post_ops, operands, descriptor=dnn.SumDesc)
 
 
 def _reorder_desc(
@@ -85,10 +85,20 @@ def _cast_desc(
     return dnn.CastDesc(src=src, dst=dst or wanted)
 
 
-def _numbered(srcs: Sequence[TensorLike]) -> dict[str, TensorLike]:
+def _join(
+    srcs: Sequence[TensorLike],
+    out: TensorLike | None,
+    post_ops: Sequence[dnn.PostOp],
+    operands: dict[str, Any],
+    **options: Any,
+) -> Array:
     if not parse.is_sequence(srcs):
         raise invalid("srcs", srcs, "it must be a sequence")
-    return {f"src{index}": src for index, src in enumerate(srcs)}
+    srcs = tuple(srcs)
+    is_bare = out is None and type(post_ops) is tuple and not post_ops and not operands
+    if is_bare and (dst := call_on_list(_joined_desc, srcs, **options)) is not None:
+        return dst
+    return call(_joined_desc, numbered(srcs), out, post_ops, operands, **options)
 
 
 def _joined_desc(descriptor: type[dnn.Descriptor], **fields: Any) -> dnn.Descriptor:

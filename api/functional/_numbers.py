@@ -16,6 +16,9 @@ EXACT_IN_F32 = 1 << 24
 
 def integer_type(name: str, tensor: Any) -> DataType | None:
     """The type of an integer tensor. None for a float one, and for Python's numbers."""
+    if type(tensor) is np.ndarray:
+        known = DataType.of_numpy(tensor.dtype)
+        return known if known and known.is_integer else None
     if tensor is None or (isinstance(tensor, NUMBERS) and not isinstance(tensor, np.generic)):
         return None
     dtype = getattr(tensor, "dtype", None)
@@ -27,6 +30,8 @@ def integer_type(name: str, tensor: Any) -> DataType | None:
 
 def exactly(value: Any, dtype: DataType) -> Any:
     """Integers as an array of this type, or of a wider one if they need it. Others as they are."""
+    if type(value) is int and dtype.limits[0] <= value <= dtype.limits[1]:
+        return np.array(value, dtype.numpy)
     if not isinstance(value, NUMBERS):
         return value
     if isinstance(value, float) and value.is_integer() and abs(value) > EXACT_IN_F32:

@@ -101,9 +101,12 @@ class Binder:
             addresses.append(address)
         return self._slots(addresses, args)
 
-    def bind_described(self, arrays: dict[str, Array]) -> tuple[list[int], bool]:
+    def bind_described(self, arrays: dict[str, Array], may_overlap: bool) -> tuple[list[int], bool]:
         """`bind`, for arrays that are known to match, and outputs that are known to be writable."""
-        return self._slots([address_of(arrays[name]) for name in self._names], arrays)
+        addresses = [address_of(arrays[name]) for name in self._names]
+        if may_overlap or self._has_scratchpad:
+            return self._slots(addresses, arrays)
+        return [0, 0, 0, *addresses], False
 
     def _slots(self, addresses: list[int], args: dict[str, Any]) -> tuple[list[int], bool]:
         in_place = False

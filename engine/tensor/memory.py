@@ -1,5 +1,7 @@
 """`Memory`: a buffer with a descriptor."""
 
+from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, Protocol
 
@@ -19,6 +21,7 @@ ALIGNMENT = 64
 MAX_BYTES = 1 << 47
 # Aligning a smaller array would cost more time than it saves.
 _SMALL_BYTES = 32 << 10
+_BYTE = np.dtype(np.uint8)
 
 
 class TensorLike(Protocol):
@@ -53,13 +56,23 @@ def allocate(nbytes: int, *, zeroed: bool = False) -> Array:
 
 def new_array(desc: MemoryDesc) -> Array:
     """An array in a plain layout, whose elements hold anything."""
+    return array_maker(desc)()
+
+
+def array_maker(desc: MemoryDesc) -> Callable[[], Array]:
+    """`new_array`, for a layout that is wanted many times."""
     if desc.origin or not 0 < desc.nbytes <= MAX_BYTES or not desc.strides:
-        return Memory(desc, buffer=allocate(desc.nbytes)).numpy()
-    strides = [stride * desc.dtype.size for stride in desc.strides]
+        return lambda: Memory(desc, buffer=allocate(desc.nbytes)).numpy()
+    dims, dtype, padded = desc.dims, desc.dtype.numpy, desc.nbytes + ALIGNMENT - 1
+    strides = tuple([stride * desc.dtype.size for stride in desc.strides])
     if desc.nbytes <= _SMALL_BYTES:
-        return np.ndarray(desc.dims, desc.dtype.numpy, None, 0, strides)
-    block = np.empty(desc.nbytes + ALIGNMENT - 1, np.uint8)
-    return np.ndarray(desc.dims, desc.dtype.numpy, block, -address_of(block) % ALIGNMENT, strides)
+        return partial(np.ndarray, dims, dtype, None, 0, strides)
+
+    def aligned() -> Array:
+        block = np.empty(padded, _BYTE)
+        return np.ndarray(dims, dtype, block, -address_of(block) % ALIGNMENT, strides)
+
+    return aligned
 
 
 def with_whole_strides(array: Array) -> Array:

@@ -99,3 +99,15 @@ def test_the_longest_concat_is_planned_once():
     for _ in range(2):
         np.testing.assert_array_equal(dnn.functional.concat(parts, 0), np.concatenate(parts))
     assert dnn.cache_info()[:2] == (1, 1)
+
+
+def test_a_long_list_is_keyed_by_each_arrays_type_and_layout():
+    parts = [np.arange(6, dtype=np.float32).reshape(2, 3) + index for index in range(9)]
+    odd_ones = [parts[8], parts[8][::-1], np.int32(parts[8]), parts[8][:, :2], parts[8].tolist()]
+    for last in odd_ones * 2:
+        expected = np.concatenate([*parts[:8], last], 1)
+        np.testing.assert_array_equal(F.concat(iter([*parts[:8], last]), 1), expected)
+    assert dnn.cache_info()[:2] == (5, 5)
+    np.testing.assert_array_equal(F.sum(parts), np.sum(parts, 0))
+    with pytest.raises(dnn.InvalidArgumentsError, match="src8"):
+        F.concat([*parts[:8], np.float64(parts[8])], 1)
