@@ -36,6 +36,12 @@ def samples(dtype, layout):
             yield descriptor, {"src": image, "weights": weights(32, 32, 3, 3), "strides": strides}
         pixel, plain = tensor((1, 4, 1, 1)), dnn.MemoryDesc((4, 4, 1, 1), WEIGHT_TYPES[dtype])
         yield descriptor, {"src": pixel, "weights": plain, "dst": pixel}
+        plain = dnn.MemoryDesc((32, 32, 3, 3), WEIGHT_TYPES[dtype])
+        yield descriptor, {"src": image, "weights": plain}
+        yield (
+            descriptor,
+            {"src": image, "weights": weights(32, 1, 3, 3), "groups": 32, "strides": 2},
+        )
         for groups in (8, 32):
             filters = weights(32, 32 // groups, 3, 3)
             yield descriptor, {"src": image, "weights": filters, "groups": groups}

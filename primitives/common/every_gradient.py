@@ -20,7 +20,7 @@ class EveryGradientProblem(Problem):
     """`passes` are the problems of `backward_data` and of `backward_weights`."""
 
     def __init__(self, desc: Any, attr: Attr) -> None:
-        # Winograd has no weights' gradient, so asking for it affects only the data's gradient.
+        # Winograd suits fewer weights' gradients, so asking for it binds only the data's gradient.
         lenient = {"algorithm": "auto"} if getattr(desc, "algorithm", "") == "winograd" else {}
         self.passes: tuple[Problem, Problem] = (
             replace(desc, prop_kind=PropKind.BACKWARD_DATA).problem(NO_ATTR, None),

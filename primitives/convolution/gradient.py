@@ -10,7 +10,7 @@ from primdnn.engine.jobs.program import ABSENT, Program, Tensor
 from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.layout import Dims, ceil_div
 from primdnn.engine.tensor.memory_desc import is_contiguous_along
-from primdnn.primitives.common.product.blocking import ENOUGH_ITEMS, tile_cycles
+from primdnn.primitives.common.product.blocking import ENOUGH_ITEMS, even_block, tile_cycles
 from primdnn.primitives.common.product.epilogue import ProductEpilogue
 from primdnn.primitives.common.product.gradient import (
     add_bias_gradient,
@@ -25,11 +25,12 @@ from primdnn.primitives.convolution.problem import ConvolutionProblem, Direction
 class GradientImplementation(Implementation[ConvolutionProblem, C]):
     """The weights' rows are (tap, x channel), and their columns the channels of y."""
 
-    def require_gradient(self) -> None:
-        """Declines any other direction."""
+    def require_gradient(self, *, is_winograd: bool = False) -> None:
+        """Declines any other direction, and a problem that asks for another algorithm."""
         problem = self.problem
         self.require(problem.direction is Direction.WEIGHTS, "needs prop_kind backward_weights")
-        self.require(problem.algorithm != "winograd", "algorithm='winograd' excludes it")
+        excluded = "direct" if is_winograd else "winograd"
+        self.require(problem.algorithm != excluded, f"algorithm={excluded!r} excludes it")
 
     @property
     def row_axes(self) -> Dims:
@@ -187,15 +188,24 @@ class DepthwiseGradient(GradientImplementation[Config]):
             }
         )
 
+    def _is_3x3(self) -> bool:
+        """Whether only the first and the last window of a line meet padding, with one tap."""
+        _, h, w = self.problem.windows
+        overhang = (w.output - 1) * w.stride + 3 - w.before - w.input
+        is_square = self.problem.rank == 4 and h.kernel == w.kernel == h.extent == w.extent == 3
+        return is_square and 2 <= w.output <= 4096 and w.before in (0, 1) and overhang <= 1
+
     def cycles(self, config: Config) -> float:
         return self.pixels * self.problem.taps * 1.5 * ceil_div(self.problem.groups, self.isa.vlen)
 
     def plan_weights(
         self, config: Config, program: Program, x: Image, y: Image, y_sums: Tensor | None
     ) -> bool:
-        channels, block_cols = self.problem.groups, 64
+        channels, is_3x3 = self.problem.groups, self._is_3x3()
+        block_cols = even_block(channels, 256, 16) if is_3x3 else 64
         lines, blocks = y.pixels // y.windows[2].output, ceil_div(channels, block_cols)
         splits = max(1, min(ceil_div(ENOUGH_ITEMS, blocks), lines, y.pixels // 64))
+        kernel = "depthwise_gradient_3x3" if is_3x3 else "depthwise_gradient"
         parts = program.book("partial weights", splits * x.taps * channels, F32)
         params = {
             "src": x.struct(),
@@ -206,9 +216,7 @@ class DepthwiseGradient(GradientImplementation[Config]):
             "lines": lines,
             "splits": splits,
         }
-        program.add_job(
-            "depthwise_gradient", params, items=splits * blocks, cycles=self.cycles(config)
-        )
+        program.add_job(kernel, params, items=splits * blocks, cycles=self.cycles(config))
         add_split_sum(
             program, parts, splits, Epilogue(program.tensors["diff_weights"]), self.row_axes, 0
         )

@@ -1,7 +1,7 @@
 """Winograd's minimal filtering, for 3 x 3 taps on the last two axes."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from primdnn.cdefs import lib
 from primdnn.engine.dispatch.implementation import Config
@@ -166,18 +166,16 @@ class WinogradF23(Winograd):
     m = 2
 
 
-def _pack(program: Program, plain: Tensor, dst: Tensor) -> None:
-    assert dst.desc.packing is not None
-    m, vlen, tile_cols, is_adjoint = dst.desc.packing.params
+def weights_params(plain: Tensor, m: int, is_adjoint: bool) -> dict[str, Any]:
+    """C's `struct winograd_weights_params`, but for `dst`."""
     cols, channels, *kernel = as_5d(plain.dims, 1)
     strides, at = as_5d(plain.strides), plain.at
     if is_adjoint:
         last = sum([(size - 1) * stride for size, stride in zip(kernel, strides[2:], strict=True)])
         cols, channels, at = channels, cols, at.plus(last * plain.dtype.size)
         strides = (strides[1], strides[0], *[-stride for stride in strides[2:]])
-    params = {
+    return {
         "src": at,
-        "dst": dst.at,
         "type": plain.dtype.code,
         "m": m,
         "cols": cols,
@@ -185,8 +183,15 @@ def _pack(program: Program, plain: Tensor, dst: Tensor) -> None:
         "depth_taps": kernel[0],
         "strides": strides,
     }
+
+
+def _pack(program: Program, plain: Tensor, dst: Tensor) -> None:
+    assert dst.desc.packing is not None
+    m, vlen, tile_cols, is_adjoint = dst.desc.packing.params
+    params = weights_params(plain, m, is_adjoint) | {"dst": dst.at}
     isa, cycles = packing_isa(program, vlen, tile_cols), dst.desc.nbytes / 4
-    program.add_job("winograd_weights", params, items=ceil_div(cols, vlen), cycles=cycles, isa=isa)
+    items = ceil_div(params["cols"], vlen)
+    program.add_job("winograd_weights", params, items=items, cycles=cycles, isa=isa)
 
 
 FORMATS[FORMAT] = PackedFormat(VERSION, _pack)

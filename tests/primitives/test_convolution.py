@@ -132,7 +132,7 @@ def test_half_types_accumulate_in_f32_and_round_once(engine, rng, c, dtype):
     desc = dnn.ConvolutionDesc(prop_kind="backward_data", **fields)
     expected = {"diff_src": oracle.adjoint(dy, w, c.x[2:], **c.geometry)}
     check(engine, desc, expected=expected, tolerance=2**-8, diff_dst=dy, weights=w)
-    desc = dnn.ConvolutionDesc(prop_kind="backward_weights", **fields)
+    desc = dnn.ConvolutionDesc(prop_kind="backward_weights", algorithm="direct", **fields)
     expected = {"diff_weights": oracle.weights_gradient(x, dy, c.w[2:], **c.geometry).astype(dtype)}
     check(engine, desc, expected=expected, src=x, diff_dst=dy)
 
@@ -299,7 +299,8 @@ def test_winograd_keeps_its_error_bound_over_many_channels(engine, rng):
     desc = dnn.ConvolutionDesc(src=md(x), weights=md(w), padding=1, algorithm="winograd")
     expected = oracle.convolution(x, w, padding=1)
     results = check(engine, desc, expected=expected, tolerance=2e-5, src=x, weights=w)
-    assert {name.split(":")[0] for name in results} == {"winograd_f43", "winograd_f23"}
+    names = {name.split(":")[0] for name in results}
+    assert names == {"winograd_f43", "winograd_f23", "winograd_plain"}
 
 
 @pytest.mark.parametrize("prop_kind", ["forward_inference", "backward_data", "backward_weights"])

@@ -1,4 +1,4 @@
-#include "include/winograd.h"
+#include "kernels/winograd/weights.h"
 #include "kernels/product/tile.h"
 #include "kernels/winograd/integers.h"
 
@@ -19,8 +19,7 @@ INLINE void transform_filter(int m, const struct winograd_weights_params *p, con
     for (int64_t c = 0; c < cols; c++)
         UNROLLED_FOR (int i = 0; i < 9; i++) {
             int64_t offset = first + c * strides[0] + i / 3 * strides[3] + i % 3 * strides[4];
-            taps[i][c] = p->type == TYPE_F32 ? ((const f32 *)src)[offset]
-                                             : (float)load_scalar(p->type, src, offset);
+            taps[i][c] = (float)load_scalar(p->type, src, offset);
         }
     vf32 columns[3][6];
     UNROLLED_FOR (int x = 0; x < 3; x++) {
@@ -63,7 +62,11 @@ KERNEL(winograd_weights, winograd_weights_params)
     int64_t depth = p->depth_taps * ceil_div(p->channels, p->type == TYPE_S8 ? 2 : 1);
     const char *src = (const char *)at(ctx, p->src) + col * p->strides[0] * type_size(p->type);
     s32 *dst = (s32 *)at(ctx, p->dst) + panel * points * depth + col - panel;
-    if (p->m == 2)
+    if (p->type == TYPE_F32)
+        for (int64_t kd = 0; kd < p->depth_taps; kd++)
+            transform_filters(p, ctx, (struct filters){col, kd, 0, p->channels},
+                              (float *)dst + kd * p->channels * width, width, depth * width);
+    else if (p->m == 2)
         pack_weights(2, p, src, dst, min64(VLEN, p->cols - col), width);
     else
         pack_weights(4, p, src, dst, min64(VLEN, p->cols - col), width);
