@@ -5,7 +5,7 @@ import numpy as np
 from primdnn.cli.problem import Problem
 
 from ..calls import numpy as calls
-from . import Loaded, Settings
+from . import Loaded, Settings, UnsupportedError
 
 
 class Library:
@@ -16,4 +16,6 @@ class Library:
 
     def load(self, problem: Problem) -> Loaded:
         """Make the inputs."""
+        if problem.kind != "call":
+            raise UnsupportedError("it has no such function")
         return calls.load(problem)

@@ -11,7 +11,7 @@ from primdnn.cli.problem import Problem
 from .. import models
 from ..inputs import inputs
 from ..runtimes import load_model
-from . import Loaded, Settings
+from . import Loaded, Settings, UnsupportedError
 
 
 def _roi_model(problem: Problem, feed: dict[str, NDArray[Any]]) -> bytes:
@@ -46,6 +46,8 @@ class Library:
         """Create the session."""
         if problem.kind == "onnx":
             return load_model("onnxruntime", problem.name, self.settings)
+        if problem.kind == "call":
+            raise UnsupportedError("it runs only models")
         feed = inputs(problem)
         model: str | bytes
         if problem.kind.startswith("roi"):

@@ -11,7 +11,7 @@ from primdnn.cli.problem import Problem
 from .. import models
 from ..calls import pytorch as calls
 from ..inputs import inputs
-from . import Loaded, Settings, pytorch_layers
+from . import Loaded, Settings, UnsupportedError, pytorch_layers
 
 
 def _resnet50() -> Any:
@@ -49,6 +49,8 @@ class Library:
         """Wrap the inputs as tensors."""
         if problem.kind == "call":
             return calls.load(problem)
+        if problem.kind.startswith("roi"):
+            raise UnsupportedError("it has no such function")
         if problem.kind in pytorch_layers.KINDS:
             return pytorch_layers.load(problem)
         tensors, function = list(map(torch.from_numpy, inputs(problem).values())), _resnet50()

@@ -5,6 +5,7 @@
 
 from ..calls import call
 from . import elementwise_cliffs
+from .frameworks import roi
 from .suite import Suite
 
 _DATA, _WEIGHTS = "backward_data", "backward_weights"
@@ -177,6 +178,19 @@ _CHANNELS = [
     call("lrn", "4096x64x1x1", size=5),
 ]
 
+# Of the peers, only ONNX Runtime has these.
+_REGIONS = [
+    roi(kind, *case)
+    for kind in ("roi_pooling", "roi_align")
+    for case in [
+        ((1, 1, 800, 800), 50, 32, 1),
+        ((1, 3, 800, 800), 8, 128, 1),
+        ((1, 256, 200, 200), 1, 7, 4),
+        ((1, 2048, 25, 25), 100, 1, 32),
+        ((1, 8, 50, 50), 5000, 2, 16),
+    ]
+]
+
 SUITES = {
     "cliffs": Suite(
         "Cliffs",
@@ -187,10 +201,11 @@ SUITES = {
             *_ATTENTION,
             *_RESAMPLINGS,
             *_CHANNELS,
+            *_REGIONS,
             *elementwise_cliffs.PROBLEMS,
         ],
         1.0,
         0.67,
-        peers=("pytorch", "numpy"),
+        peers=("pytorch", "numpy", "onnxruntime"),
     )
 }

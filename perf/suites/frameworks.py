@@ -6,13 +6,17 @@ from ..models import write_resnet50
 from .suite import Suite
 
 _RUNTIMES = ("onnxruntime", "openvino")
+_DETECTOR = ((1, 256, 50, 68), 300, 7, 16)
 
 
-def _roi(kind: str, algorithm: str) -> list[Problem]:
-    tensors = {"src": Tensor((1, 256, 50, 68)), "rois": Tensor((300, 5))}
-    tensors["dst"] = Tensor((300, 256, 7, 7))
-    options = {"algorithm": algorithm, "output_size": 7, "spatial_scale": 1 / 16}
-    return [Problem(kind, "1x256x50x68, 300 boxes to 7x7", tensors, options)]
+def roi(kind: str, dims: tuple[int, ...], boxes: int, size: int, stride: int) -> Problem:
+    """Max pooling or averaging align, on features that are `stride` pixels of the image apart."""
+    tensors = {"src": Tensor(dims), "rois": Tensor((boxes, 5))}
+    tensors["dst"] = Tensor((boxes, dims[1], size, size))
+    algorithm = "max" if kind == "roi_pooling" else "avg"
+    options = {"algorithm": algorithm, "output_size": size, "spatial_scale": 1 / stride}
+    text = f"{'x'.join(map(str, dims))}, {boxes} boxes to {size}x{size}"
+    return Problem(kind, text, tensors, options, name=kind)
 
 
 def _attention(length: int) -> Problem:
@@ -21,8 +25,8 @@ def _attention(length: int) -> Problem:
 
 
 SUITES = {
-    "roi-pooling": Suite("ROI max pooling", _roi("roi_pooling", "max"), 1.5, peers=_RUNTIMES),
-    "roi-align": Suite("ROI align", _roi("roi_align", "avg"), 4.0, peers=_RUNTIMES),
+    "roi-pooling": Suite("ROI max pooling", [roi("roi_pooling", *_DETECTOR)], 1.5, peers=_RUNTIMES),
+    "roi-align": Suite("ROI align", [roi("roi_align", *_DETECTOR)], 4.0, peers=_RUNTIMES),
     "attention": Suite(
         "Attention", [_attention(128 << i) for i in range(6)], 1.1, peers=("pytorch",)
     ),

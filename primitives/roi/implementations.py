@@ -69,6 +69,19 @@ class Channels(Implementation[RoiProblem, Config]):
             }
         )
 
+    def _block_channels(self) -> int:
+        return int(lib.ROI_CHANNELS) if self.problem.is_forward else 32
+
+    def cycles(self, config: Config) -> float:
+        """The boxes are data, so each is taken to cover a sixteenth of the map."""
+        problem = self.problem
+        (boxes, channels, *bins), sizes = (
+            problem.args[problem.dst].dims,
+            problem.args[problem.src].dims,
+        )
+        vectors = ceil_div(channels, min(self.isa.vlen, self._block_channels()))
+        return boxes * vectors * (40 * prod(bins) + 3 * prod(sizes[2:]) / 16)
+
     def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         src, dst = program.tensors[problem.src], program.tensors[problem.dst]
@@ -81,7 +94,7 @@ class Channels(Implementation[RoiProblem, Config]):
             for name, count in (("span", bins), ("tap", 2 * samples)):
                 nbytes = count * ffi.sizeof(f"struct roi_{name}")
                 params[f"{name}s"].append(program.book(f"{name}s", nbytes, per_thread=True))
-        block = lib.ROI_CHANNELS if problem.is_forward else 32
+        block = self._block_channels()
         result = program.tensors[problem.result]
         if not problem.is_forward and dst.dims[0] * prod(dst.dims[2:]) > _FEW_BINS:
             pixels, channels = prod(src.dims[2:]), min(block, src.dims[1])
@@ -91,8 +104,23 @@ class Channels(Implementation[RoiProblem, Config]):
             "roi_forward" if problem.is_forward else "roi_backward",
             params | {"block_channels": block},
             items=result.dims[0] * ceil_div(src.dims[1], block),
-            cycles=10 * dst.desc.size / self.isa.vlen + result.desc.size / 4,
+            cycles=self.cycles(config) + result.desc.size / 4,
         )
+
+
+class Planes(Channels):
+    """One channel at a time, for boxes that are too few to repay a copy of the whole map."""
+
+    name = "planes"
+
+    def accept(self) -> Config:
+        self.require(self.problem.is_forward, "needs a forward pass")
+        self.require(not self.problem.args["src"].is_any, "leaves `any` to channels last")
+        layouts = dict(super().accept().layouts)
+        return Config(layouts | {"src": self.plain("src", dtype=F32)})
+
+    def _block_channels(self) -> int:
+        return 1
 
 
 class ReferenceRoi(Reference[RoiProblem]):

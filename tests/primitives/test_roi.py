@@ -42,8 +42,8 @@ def test_max_pooling_and_its_gradient(engine, rng, channels, bins, src, dst, bin
     y = oracle.roi_pool(x, rois, **fields)
     check_roi(engine, x, rois, y, (src, dst), **MAX, **fields)
     results = check_roi(engine, x, rois, y, prop_kind="forward_training", **MAX, **fields)
-    fast, reference = (outputs["workspace"] for outputs in results.values())
-    np.testing.assert_array_equal(fast, reference)
+    fast, *others = (outputs["workspace"] for outputs in results.values())
+    np.testing.assert_array_equal(others, [fast] * len(others))
     gradient = random_values(rng, y.shape, "f32")
     expected = {"diff_src": oracle.roi_pool_backward(x, rois, gradient, **fields)}
     desc = describe(x, rois, src, prop_kind="backward_data", **MAX, **fields)

@@ -144,7 +144,8 @@ INLINE f32 *output_at(const struct context *ctx, const struct tensor *t, int64_t
            row * t->strides[2] + col * t->strides[3];
 }
 
-/* An item is some channels of one box. dst has contiguous channels, or else contiguous planes. */
+/* An item is some channels of one box. dst has contiguous channels, or else contiguous planes. With
+ * one channel to an item, both tensors may have any strides. */
 KERNEL(roi_forward, roi_params)
 {
     _Alignas(64) float held[ROI_BINS][ROI_CHANNELS];
@@ -159,7 +160,7 @@ KERNEL(roi_forward, roi_params)
                     .row_stride = p->src.strides[2],
                     .col_stride = p->src.strides[3],
                     .width = p->src.dims[3]};
-    int is_direct = dims[1] == 1 || p->dst.strides[1] == 1;
+    int is_direct = channels == 1 || p->dst.strides[1] == 1;
     for (int64_t i = 0; i < dims[2]; i++)
         for (int64_t j = 0; j < dims[3]; j++) {
             b.rows = ys.spans[i], b.cols = xs.spans[j];
