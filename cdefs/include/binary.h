@@ -1,6 +1,9 @@
 #pragma once
 #include "walk.h"
 
+/* The most sources that sum_integers takes. */
+enum { FEW_INTEGERS = 16 };
+
 /* The operands are dst and the two sources. */
 struct binary_params {
     enum binary_algorithm algorithm;

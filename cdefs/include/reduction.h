@@ -3,12 +3,13 @@
 #include "grid.h"
 
 enum reduce_op { REDUCE_SUM, REDUCE_MUL, REDUCE_MAX, REDUCE_MIN };
-enum { REDUCE_COLUMNS = 512 };
+enum { REDUCE_COLUMNS = 512, REDUCE_FEW_ROWS = 8 };
 
 /* Reduces dense (outer, length, cols) to (outer, chunks, cols), `chunk` elements to a result. The
  * grid covers the results, in patches at most REDUCE_COLUMNS wide. A `power` other than 0 takes
  * |x| to that power first. A float source gives f32. Only reduce_integers reads `dst_type` and
- * `wraps`. There, TYPE_NONE is a partial result of 128 bits. */
+ * `wraps`. There, TYPE_NONE is a partial result of 128 bits. Its patches may be twice as wide
+ * unless the source is s64, and of any width for a `length` of at most REDUCE_FEW_ROWS. */
 struct reduce_params {
     enum reduce_op op;
     double power, divisor;

@@ -18,6 +18,18 @@ INLINE vf32 vf32_from_doubles(struct doubles x)
 {
     return _mm256_set_m128(_mm256_cvtpd_ps(x.high), _mm256_cvtpd_ps(x.low));
 }
+#elif defined(__AVX512F__)
+INLINE struct doubles doubles_of(vf32 x)
+{
+    return (struct doubles){_mm512_cvtps_pd(_mm512_castps512_ps256(x)),
+                            _mm512_cvtps_pd(_mm512_extractf32x8_ps(x, 1))};
+}
+
+INLINE vf32 vf32_from_doubles(struct doubles x)
+{
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(x.low)),
+                              _mm512_cvtpd_ps(x.high), 1);
+}
 #else
 INLINE struct doubles doubles_of(vf32 x)
 {

@@ -8,6 +8,13 @@
 #define vs32_min(a, b) ((vs32)_mm256_min_epi32((__m256i)(a), (__m256i)(b)))
 #define vs32_bits(mask) ((unsigned)_mm256_movemask_ps((vf32)(mask)))
 #define vu8_sum_eights(x) ((vu64)_mm256_sad_epu8((__m256i)(x), _mm256_setzero_si256()))
+#elif defined(__AVX512F__)
+#define vs32_max(a, b) ((vs32)_mm512_max_epi32((__m512i)(a), (__m512i)(b)))
+#define vs32_min(a, b) ((vs32)_mm512_min_epi32((__m512i)(a), (__m512i)(b)))
+#define vs64_max(a, b) ((vs64)_mm512_max_epi64((__m512i)(a), (__m512i)(b)))
+#define vs64_min(a, b) ((vs64)_mm512_min_epi64((__m512i)(a), (__m512i)(b)))
+#define vs32_bits(mask) ((unsigned)_mm512_movepi32_mask((__m512i)(mask)))
+#define vu8_sum_eights(x) ((vu64)_mm512_sad_epu8((__m512i)(x), _mm512_setzero_si512()))
 #else
 INLINE vs32 vs32_max(vs32 a, vs32 b)
 {
@@ -36,6 +43,48 @@ INLINE vu64 vu8_sum_eights(vu8 x)
     return ((vu64)fours & 0xffffffff) + ((vu64)fours >> 32);
 }
 #endif
+
+#ifndef vs64_max
+INLINE vs64 vs64_max(vs64 a, vs64 b)
+{
+    return b ^ ((a > b) & (a ^ b));
+}
+
+INLINE vs64 vs64_min(vs64 a, vs64 b)
+{
+    return a ^ ((a > b) & (a ^ b));
+}
+#endif
+
+/* The lower or the upper halves of VLEN s64. */
+INLINE vs32 vs32_load_halves(const void *p, int upper)
+{
+#if defined(__AVX2__) && VLEN == 8
+    vf32 a = vf32_load(p), b = vf32_load((const f32 *)p + VLEN);
+    vf32 mixed = upper ? _mm256_shuffle_ps(a, b, 0xdd) : _mm256_shuffle_ps(a, b, 0x88);
+    return (vs32)_mm256_permute4x64_epi64((__m256i)mixed, 0xd8);
+#elif defined(__AVX512F__)
+    return (vs32)_mm512_permutex2var_ps(vf32_load(p), (__m512i)(2 * vs32_iota() + upper),
+                                        vf32_load((const f32 *)p + VLEN));
+#else
+    return __builtin_convertvector(*(const wide_u64 *)p >> 32 * upper, vs32);
+#endif
+}
+
+INLINE void vs32_store_s64(void *p, vs32 x)
+{
+#if defined(__AVX512F__)
+    vs32_store(p, (vs32)_mm512_cvtepi32_epi64(_mm512_castsi512_si256((__m512i)x)));
+    vs32_store((char *)p + VBYTES,
+               (vs32)_mm512_cvtepi32_epi64(_mm512_extracti64x4_epi64((__m512i)x, 1)));
+#elif defined(__AVX2__) && VLEN == 8
+    vs32_store(p, (vs32)_mm256_cvtepi32_epi64(_mm256_castsi256_si128((__m256i)x)));
+    vs32_store((char *)p + VBYTES,
+               (vs32)_mm256_cvtepi32_epi64(_mm256_extracti128_si256((__m256i)x, 1)));
+#else
+    *(wide_s64 *)p = __builtin_convertvector(x, wide_s64);
+#endif
+}
 
 /* The result of `x op y` in the type's own lanes, or in unsigned ones, where arithmetic wraps. */
 #define IN_LANES(type, x, op, y)                                                                   \
@@ -75,7 +124,12 @@ INLINE vu8 lanes_add(enum data_type type, vu8 x, vu8 y){IN_UNSIGNED_LANES(type, 
 
 INLINE vu8 lanes_subtract(enum data_type type, vu8 x, vu8 y){IN_UNSIGNED_LANES(type, x, -, y)}
 
-INLINE vu8 lanes_multiply(enum data_type type, vu8 x, vu8 y){IN_UNSIGNED_LANES(type, x, *, y)}
+INLINE vu8 lanes_multiply(enum data_type type, vu8 x, vu8 y)
+{
+    if (type_size(type) == 1) /* x86 has no such instruction, and gcc's stand-in is slow */
+        return (vu8)(((vu16)x * (vu16)y & 0xff) | ((vu16)x & 0xff00) * ((vu16)y >> 8));
+    IN_UNSIGNED_LANES(type, x, *, y)
+}
 
 /* Drops the lowest bit, and clears the highest. */
 INLINE vu8 lanes_halve(enum data_type type, vu8 x)
@@ -100,7 +154,7 @@ INLINE vu8 lanes_max(enum data_type type, vu8 x, vu8 y)
     case TYPE_U8: return vu8_max(x, y);
     case TYPE_S8: return vu8_max(x ^ 0x80, y ^ 0x80) ^ 0x80;
     case TYPE_S32: return (vu8)vs32_max((vs32)x, (vs32)y);
-    default: return lanes_select(lanes_greater(type, x, y), x, y);
+    default: return (vu8)vs64_max((vs64)x, (vs64)y);
     }
 }
 
@@ -110,7 +164,17 @@ INLINE vu8 lanes_min(enum data_type type, vu8 x, vu8 y)
     case TYPE_U8: return ~vu8_max(~x, ~y);
     case TYPE_S8: return vu8_max(x ^ 0x7f, y ^ 0x7f) ^ 0x7f;
     case TYPE_S32: return (vu8)vs32_min((vs32)x, (vs32)y);
-    default: return lanes_select(lanes_greater(type, x, y), y, x);
+    default: return (vu8)vs64_min((vs64)x, (vs64)y);
+    }
+}
+
+/* Lane i is x's lane i ^ step, for lanes of `size` bytes. */
+INLINE vu8 lanes_exchange(int64_t size, vu8 x, int step)
+{
+    switch (size * step) {
+    case 1: return (vu8)((vu16)x << 8 | (vu16)x >> 8);
+    case 2: return (vu8)((vu32)x << 16 | (vu32)x >> 16);
+    default: return (vu8)vf32_permute((vf32)x, vs32_iota() ^ (int)(size * step / 4));
     }
 }
 
@@ -123,8 +187,7 @@ INLINE vs32 vs32_load_as(enum data_type type, const void *p, int wraps)
     case TYPE_U8: return vs32_load_u8(p);
     case TYPE_BOOL: return (vs32_load_u8(p) != 0) & 1;
     case TYPE_S64: {
-        vs32 low = __builtin_convertvector(*(const wide_u64 *)p, vs32);
-        vs32 high = __builtin_convertvector(*(const wide_u64 *)p >> 32, vs32);
+        vs32 low = vs32_load_halves(p, 0), high = vs32_load_halves(p, 1);
         return wraps ? low : vs32_select(high == low >> 31, low, (high >> 31) ^ INT32_MAX);
     }
     default: unknown_type();
@@ -150,7 +213,7 @@ INLINE void vs32_store_as(enum data_type type, void *p, vs32 x, int wraps)
     case TYPE_S8: vs32_store_s8(p, vs32_fit_byte(type, x, wraps)); break;
     case TYPE_U8:
     case TYPE_BOOL: vs32_store_u8(p, vs32_fit_byte(type, x, wraps)); break;
-    case TYPE_S64: *(wide_s64 *)p = __builtin_convertvector(x, wide_s64); break;
+    case TYPE_S64: vs32_store_s64(p, x); break;
     default: unknown_type();
     }
 }

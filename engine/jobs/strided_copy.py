@@ -140,7 +140,9 @@ class _Copy:
         is_few = planes.size * self.size < SEGMENT_BYTES or (
             planes.size < 8 and not src_is_interleaved
         )
-        if not (is_interleaved and is_few and pixels.size * self.size >= VECTOR_BYTES):
+        if self.size == 8 or not (
+            is_interleaved and is_few and pixels.size * self.size >= VECTOR_BYTES
+        ):
             return None
         self.axes = [axis for axis in self.axes if axis is not read and axis is not write]
         fields = {

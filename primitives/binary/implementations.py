@@ -1,15 +1,23 @@
 """The implementations of binary and sum."""
 
+from functools import partial
+
 from primdnn.cdefs import lib
 from primdnn.engine.dispatch.adapter import operand_layout
 from primdnn.engine.dispatch.implementation import Config, Implementation, Reference
 from primdnn.engine.jobs.epilogue import Epilogue, broadcast, quantization_of
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.jobs.short_rows import merged, with_long_rows
-from primdnn.engine.tensor.memory_desc import axis_order
+from primdnn.engine.tensor.data_type import INT8_TYPES, S32
+from primdnn.engine.tensor.memory_desc import axis_order, dense
 from primdnn.primitives.binary.codes import add_pair_of_codes, is_pair_of_codes
 from primdnn.primitives.binary.descriptor import BinaryProblem
-from primdnn.primitives.common.dense import has_arithmetic, leading_order, with_contiguous_rows
+from primdnn.primitives.common.dense import (
+    has_arithmetic,
+    leading_order,
+    streaming_grid,
+    with_contiguous_rows,
+)
 from primdnn.primitives.common.exact import Chain, Step, add_exact, exact_chain
 from primdnn.primitives.common.walk import walk_of
 
@@ -26,6 +34,17 @@ def _is_one_float_type(problem: BinaryProblem) -> bool:
     """Whether every tensor has the same float type, and there are no attributes."""
     types = {desc.dtype for desc in problem.args.values()}
     return len(types) == 1 and not types.pop().is_integer and not has_arithmetic(problem)
+
+
+def _is_short_integer_sum(problem: BinaryProblem, config: Config) -> bool:
+    """Whether a few dense tensors, all alike, are summed into another with no attributes."""
+    dst = config.layouts["dst"]
+    return (
+        2 < len(problem.sources) <= lib.FEW_INTEGERS
+        and dst.dtype in (S32, *INT8_TYPES)
+        and not (has_arithmetic(problem) or problem.wraps)
+        and {*config.layouts.values()} == {dense(dst.dims, dst.dtype, axis_order(dst))}
+    )
 
 
 def _epilogue(problem: BinaryProblem, program: Program) -> Epilogue:
@@ -56,7 +75,8 @@ class VectorBinary(Implementation[BinaryProblem, Config]):
     def plan(self, config: Config, program: Program) -> None:
         problem = self.problem
         is_pair = len(problem.sources) == 2 and problem.algorithm in _PAIR_ALGORITHMS
-        if (is_pair or len(problem.sources) > 2) and _is_one_float_type(problem):
+        is_float = (is_pair or len(problem.sources) > 2) and _is_one_float_type(problem)
+        if is_float or _is_short_integer_sum(problem, config):
             self._add_direct(program)
         elif chain := _chain(problem):
             add_exact(program, chain)
@@ -72,15 +92,13 @@ class VectorBinary(Implementation[BinaryProblem, Config]):
         sources = [broadcast(program.tensors[name], dst.dims) for name in self.problem.sources]
         algorithm = getattr(lib, f"BINARY_{self.problem.algorithm.upper()}")
         for tensors in with_long_rows(program, merged([dst, *sources])):
-            walk = walk_of(tensors)
+            walk = walk_of(tensors, partial(streaming_grid, size=dst.dtype.size))
             kernel, params = "binary_pair", {"algorithm": algorithm, "walk": walk}
             if len(sources) > 2:
                 table = program.table("struct operand", walk.operands[1:])
                 walk = walk._replace(operands=walk.operands[:1])
-                kernel, params = (
-                    "sum_floats",
-                    {"walk": walk, "count": len(sources), "sources": table},
-                )
+                kernel = "sum_integers" if dst.dtype.is_integer else "sum_floats"
+                params = {"walk": walk, "count": len(sources), "sources": table}
             cycles = tensors[0].desc.size * 2 * len(sources) / self.isa.vlen
             program.add_job(kernel, params, items=walk.grid.items, cycles=cycles)
 

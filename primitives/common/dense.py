@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from primdnn.engine.describe.problem import Problem
 from primdnn.engine.dispatch.implementation import Config, Implementation, P
+from primdnn.engine.jobs.copy import add_copy
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program, Ref, Tensor
 from primdnn.engine.tensor.data_type import F32
@@ -38,6 +39,8 @@ def even_piece(length: int, most: int) -> int:
 def streaming_grid(rows: int, cols: int, size: int = F32.size) -> Grid:
     """Patches that are each one run of a row-major matrix, whose elements have this `size`."""
     elements = ITEM_FLOATS * F32.size // size
+    if rows * cols >= 64 * elements:
+        elements *= 2
     patch_cols = even_piece(cols, elements)
     return Grid(rows, cols, max(1, elements // patch_cols), patch_cols)
 
@@ -90,13 +93,26 @@ class DenseImplementation(Implementation[P, Config]):
             layouts["dst"] = self.dense("dst", order)
         return Config(layouts)
 
+    def source(self, program: Program, name: str, order: Dims) -> Ref:
+        """Where jobs find a full-size input, if there is one, in this axis order."""
+        given = program.tensors.get(name)
+        if given is None or given.desc == (wanted := dense(given.dims, F32, order)):
+            return program.ref(name)
+        copy = program.book_tensor(name, wanted)
+        add_copy(program, given, copy)
+        return copy.at
+
     @contextmanager
-    def raw_result(self, program: Program) -> Iterator[Ref]:
-        """Where jobs put the result. Any post-ops follow them, in one more pass."""
-        dst = program.tensors[self.problem.result]
-        if not self.problem.attr.post_ops:
+    def raw_result(self, program: Program, order: Dims | None = None) -> Iterator[Ref]:
+        """Where jobs put the result. Any post-ops, or a copy from another order, follow them."""
+        dst, post_ops = program.tensors[self.problem.result], self.problem.attr.post_ops
+        wanted = dense(dst.dims, F32, order or self.order())
+        if not post_ops and dst.desc == wanted:
             yield dst.at
             return
-        raw = program.book_tensor("raw result", dense(dst.dims, F32, self.order()))
+        raw = program.book_tensor("raw result", wanted)
         yield raw.at
-        Epilogue(dst).finish(self.problem, program).add_map(program, raw)
+        if post_ops:
+            Epilogue(dst).finish(self.problem, program).add_map(program, raw)
+        else:
+            add_copy(program, raw, dst)

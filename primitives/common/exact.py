@@ -9,19 +9,22 @@ from functools import partial
 from typing import NamedTuple
 
 from primdnn.cdefs import lib
+from primdnn.engine.describe.attr import COMPARISONS
 from primdnn.engine.describe.eltwise import resolve_eltwise
 from primdnn.engine.describe.problem import Problem
 from primdnn.engine.jobs.epilogue import broadcast
-from primdnn.engine.jobs.program import Program
+from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.jobs.short_rows import merged, with_long_rows
 from primdnn.engine.tensor.data_type import (
     BOOL,
     S32,
     S64,
+    U8,
     WIDE_INTEGERS,
     DataType,
     narrowest_integer,
 )
+from primdnn.engine.tensor.memory_desc import strided
 from primdnn.primitives.common.dense import streaming_grid
 from primdnn.primitives.common.walk import walk_of
 
@@ -31,6 +34,7 @@ _OWN_CODES = {
     "square": lib.STEP_SQUARE,
 }
 _ADDITIVE = frozenset(("add", "sub", "neg", "abs"))
+_LOGIC = frozenset(("and", "or", "xor"))
 _PRODUCTS = frozenset(("mul", "square"))
 _WHOLE_DIVISIONS = frozenset(("div_trunc", "div_floor", "mod", "fmod"))
 _MULTIPLICATIVE = _PRODUCTS | _WHOLE_DIVISIONS | {"prelu", "pow", "div"}
@@ -166,6 +170,8 @@ def add_exact(program: Program, chain: Chain, *, is_reference: bool = False) -> 
     """
     dst, lanes = program.tensors["dst"], chain.lanes
     named = [broadcast(program.tensors[s.operand], dst.dims) for s in chain.steps if s.operand]
+    if lanes is U8 and not is_reference:
+        dst, *named = _bools_as_bytes(chain.steps, [dst, *named])
     whole, size = merged([dst, *named]), lanes.size if lanes else 8
     lowest, highest = lanes.limits if lanes else (0, 0)
     is_slow = any(step.algorithm in _MULTIPLICATIVE for step in chain.steps)
@@ -196,6 +202,20 @@ def add_exact(program: Program, chain: Chain, *, is_reference: bool = False) -> 
             items=walk.grid.items,
             cycles=tensors[0].desc.size * len(steps) * per_step,
         )
+
+
+def _bools_as_bytes(steps: Sequence[Step], tensors: Sequence[Tensor]) -> list[Tensor]:
+    """dst and the operands. A bool is u8 where making it 0 or 1 would change nothing."""
+    if len(steps) < 2:
+        return list(tensors)
+    first = steps[1]
+    only_tests = first.algorithm in _LOGIC or first in (Step("eq"), Step("ne"))
+    may_skip = [steps[-1].algorithm in (*_LOGIC, *COMPARISONS), only_tests]
+    may_skip += [step.algorithm in _LOGIC for step in steps[1:] if step.operand]
+    return [
+        Tensor(t.at, strided(t.dims, U8, t.strides)) if skips and t.dtype is BOOL else t
+        for t, skips in zip(tensors, may_skip, strict=True)
+    ]
 
 
 def _code(step: Step) -> int:

@@ -1,15 +1,21 @@
 """Concat's implementations."""
 
 from collections.abc import Iterator
+from math import prod
 
 from primdnn.engine.dispatch.implementation import Config, Implementation, Reference
 from primdnn.engine.jobs.copy import add_copy
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program, Tensor
-from primdnn.engine.jobs.strided_copy import add_strided_copy
+from primdnn.engine.jobs.strided_copy import TILE_BYTES, add_strided_copy
 from primdnn.engine.tensor.data_type import F32
+from primdnn.engine.tensor.layout import ceil_div
 from primdnn.engine.tensor.memory_desc import axis_order, dense, strided
+from primdnn.primitives.common.dense import Grid
 from primdnn.primitives.concat.descriptor import ConcatProblem
+
+# The most bytes that a source may give to one row of dst, for all the sources to share a job.
+_SHORT_ROW = 1024
 
 
 def _parts(problem: ConcatProblem, program: Program, whole: Tensor) -> Iterator[tuple[str, Tensor]]:
@@ -35,8 +41,38 @@ def _chains(problem: ConcatProblem, program: Program) -> Iterator[tuple[Epilogue
         yield Epilogue(dst).finish(problem, program), whole
 
 
+def _add_short_rows(problem: ConcatProblem, program: Program) -> bool:
+    """Returns whether the sources are short dense rows like dst. If so, adds one job for all."""
+    dst = program.tensors["dst"]
+    order = axis_order(dst.desc)
+    place = order.index(problem.axis)
+    step = prod([dst.dims[axis] for axis in order[place + 1 :]]) * dst.dtype.size
+    if not dst.desc.size or dst.desc != dense(dst.dims, dst.dtype, order):
+        return False
+    parts, row_bytes = [], 0
+    for name in problem.sources:
+        src = program.tensors[name]
+        nbytes = src.dims[problem.axis] * step
+        if nbytes > _SHORT_ROW or src.desc != dense(src.dims, dst.dtype, order):
+            return False
+        parts.append((src.at, nbytes, row_bytes))
+        row_bytes += nbytes
+    rows = dst.desc.nbytes // row_bytes
+    # A block reads a few cache lines of each source at a time.
+    height = min(rows, max(TILE_BYTES // row_bytes, ceil_div(256 * len(parts), row_bytes)))
+    grid = Grid(rows, len(parts), height, ceil_div(TILE_BYTES * len(parts), height * row_bytes))
+    program.add_job(
+        "concat",
+        {"dst": dst.at, "grid": grid, "row_bytes": row_bytes}
+        | {"parts": program.table("struct concat_part", parts)},
+        items=grid.items,
+        cycles=rows * (len(parts) + row_bytes / 6),
+    )
+    return True
+
+
 class Copies(Implementation[ConcatProblem, Config]):
-    """One copy for each source. `any` follows the largest tensor whose layout is given."""
+    """Copies each source. `any` follows the largest tensor whose layout is given."""
 
     name = "copy"
 
@@ -54,6 +90,8 @@ class Copies(Implementation[ConcatProblem, Config]):
         if problem.has_varying_quantization:
             for epilogue, source in _chains(problem, program):
                 epilogue.add_map(program, source)
+            return
+        if not problem.quantization and _add_short_rows(problem, program):
             return
         for name, part in _parts(problem, program, program.tensors["dst"]):
             quantization = {

@@ -8,6 +8,7 @@ from primdnn.engine.dispatch.implementation import Config
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.layout import Dims, ceil_div
+from primdnn.engine.tensor.memory_desc import dense
 from primdnn.primitives.common.dense import (
     ITEM_FLOATS,
     DenseImplementation,
@@ -17,6 +18,9 @@ from primdnn.primitives.common.dense import (
 )
 from primdnn.primitives.norm.common import norm_struct, plan_empty
 from primdnn.primitives.norm.descriptor import NormProblem
+
+# Planes this small are quicker to copy to channels last, and back.
+_FEW_PIXELS = 16
 
 
 class ChannelNorm(DenseImplementation[NormProblem]):
@@ -39,20 +43,25 @@ class ChannelNorm(DenseImplementation[NormProblem]):
         if plan_empty(problem, program):
             return
         images, channels, pixels = problem.dims[0], problem.channels, prod(problem.dims[2:])
-        is_planar = pixels > 1 and (self.order()[1] == 1 or channels == 1)
+        order = self.order()
+        if problem.across_batch and pixels <= _FEW_PIXELS <= channels and images >= 4:
+            order = (0, *[axis for axis in order if axis > 1], 1)
+        is_planar = pixels > 1 and (order[1] == 1 or channels == 1)
         layout = "planar" if is_planar else "interleaved"
         if problem.across_batch and not is_planar:
             images, pixels = 1, images * pixels
         sets = 1 if problem.across_batch else images
         groups = problem.statistics // sets
-        lines = groups if is_planar and problem.is_forward else channels
+        # With one pixel, a group is one run in either layout.
+        sums_runs = is_planar or (pixels == 1 and problem.is_forward and groups < channels)
+        lines = groups if sums_runs and problem.is_forward else channels
         line_length = pixels * channels // lines
-        chunk = even_piece(line_length, 2 * ITEM_FLOATS if is_planar else 128)
+        chunk = even_piece(line_length, 2 * ITEM_FLOATS if sums_runs else 128)
         chunks = ceil_div(line_length, chunk)
         vector_cycles = images * channels * pixels * 3 / self.isa.vlen
         params = {
             "norm": norm_struct(problem, program),
-            **{name: program.ref(name) for name in ("src", "diff_dst")},
+            **{name: self.source(program, name, order) for name in ("src", "diff_dst")},
             **{"images": images, "pixels": pixels, "chunk": chunk, "chunks": chunks},
             **{"groups": groups, "lines": lines, "line_length": line_length},
             "is_planar": is_planar,
@@ -69,11 +78,12 @@ class ChannelNorm(DenseImplementation[NormProblem]):
         sums = 0 if problem.reads_statistics else images * chunks * lines
         if sums:
             params["sums"] = program.book("sums", 3 * sums, F32)
-            if is_planar:
+            if sums_runs:
                 grid = Grid(images * lines, line_length, max(1, 2 * ITEM_FLOATS // chunk), chunk)
+                add("sums_planar", grid, vector_cycles)
             else:
                 grid = Grid(pixels, channels, chunk, even_piece(channels, lib.NORM_COLUMNS))
-            add(f"sums_{layout}", grid, vector_cycles, 1 if is_planar else images)
+                add("sums_interleaved", grid, vector_cycles, images)
         scalar_cycles = 10 * sums + 30 * sets * channels
         add("coefficients", Grid(problem.statistics, 1, 16, 1), scalar_cycles)
         if {"diff_scale", "diff_shift"} & {*problem.args}:
@@ -84,10 +94,10 @@ class ChannelNorm(DenseImplementation[NormProblem]):
         else:
             grid, matrices = streaming_grid(pixels, channels), images
         post_ops, dst = problem.attr.post_ops, program.tensors[problem.result]
-        if [op.kind for op in post_ops] == ["eltwise"] and dst.dtype is F32:
+        if [op.kind for op in post_ops] == ["eltwise"] and dst.desc == dense(dst.dims, F32, order):
             op = resolve_eltwise(str(post_ops[0].algorithm), post_ops[0].alpha, post_ops[0].beta)
             params |= {"dst": dst.at, "has_activation": True, "activation": op}
             add(f"apply_{layout}", grid, vector_cycles, matrices)
             return
-        with self.raw_result(program) as params["dst"]:
+        with self.raw_result(program, order) as params["dst"]:
             add(f"apply_{layout}", grid, vector_cycles, matrices)

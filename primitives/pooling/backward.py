@@ -7,7 +7,7 @@ from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.layout import ceil_div
 from primdnn.primitives.common.window import as_3d
-from primdnn.primitives.pooling.descriptor import PoolingProblem
+from primdnn.primitives.pooling.descriptor import MAX_OVERLAP, PoolingProblem
 from primdnn.primitives.pooling.params import pooling_params
 
 # About how much of diff_src makes an item.
@@ -22,7 +22,14 @@ class PlanesBackward(Implementation[PoolingProblem, Config]):
     def accept(self) -> Config:
         problem = self.problem
         self.require(not problem.is_forward, "needs a backward pass")
-        self.require(not problem.args["diff_dst"].is_any, "leaves `any` to channels last")
+        *others, width = problem.overlaps()
+        is_long = prod(others) * width > MAX_OVERLAP
+        self.require(
+            is_long or not problem.args["diff_dst"].is_any, "leaves `any` to channels last"
+        )
+        # The gradients are summed along the width first.
+        is_blocked = max(prod(others), width) <= MAX_OVERLAP
+        self.require(is_blocked, f"needs at most {MAX_OVERLAP} windows over an input, each way")
         # The kernel finds a maximum's place in 32-bit lanes, from its tap's index as a float.
         reach = max([w.input + w.before + w.after + w.extent + w.stride for w in problem.windows])
         self.require(reach < 1 << 30 and problem.taps < 1 << 20, "needs smaller windows and axes")

@@ -13,6 +13,7 @@ from primdnn.engine.describe.problem import Problem, output_desc
 from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, invalid
 from primdnn.engine.tensor.data_type import S32, U8
+from primdnn.engine.tensor.layout import ceil_div
 from primdnn.engine.tensor.memory_desc import MemoryDesc, channels_last, dense
 from primdnn.primitives.common.gradients import check_data_gradient
 from primdnn.primitives.common.window import (
@@ -33,6 +34,10 @@ def _parse_sizes(name: str, value: Any) -> int | tuple[int | None, ...]:
     if parse.is_sequence(value):
         return parse.tuple_of(parse.optional(parse.integer))(name, value)
     return parse.integer(name, value)
+
+
+# The most gradients that a kernel adds to one input, one by one.
+MAX_OVERLAP = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,3 +167,11 @@ class PoolingProblem(Problem):
             )
         self.src, self.dst = "diff_src", "diff_dst"
         super().__init__(attr, {"diff_dst": dst, "workspace": workspace}, {"diff_src": src})
+
+    def overlaps(self) -> list[int]:
+        """On each axis, the most averages that share one input. Maxima do not count."""
+        if self.algorithm == "max":
+            return [1]
+        if self.is_adaptive:
+            return [w.output // w.input + 2 for w in self.windows]
+        return [min(w.kernel, w.output, ceil_div(w.extent, w.stride)) for w in self.windows]

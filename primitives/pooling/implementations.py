@@ -9,7 +9,7 @@ from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.tensor.data_type import F32, INT8_TYPES, S32
 from primdnn.engine.tensor.layout import ceil_div, merge_axes, round_up
 from primdnn.engine.tensor.memory_desc import MemoryDesc, channels_last
-from primdnn.primitives.pooling.descriptor import PoolingProblem
+from primdnn.primitives.pooling.descriptor import MAX_OVERLAP, PoolingProblem
 from primdnn.primitives.pooling.params import dequantizes_first, pooling_params
 
 # Work is split until there are this many items, where the problem allows.
@@ -66,6 +66,8 @@ class Channels(_Vectorised):
     name = "channels"
 
     def accept(self) -> Config:
+        is_short = self.problem.is_forward or prod(self.problem.overlaps()) <= MAX_OVERLAP
+        self.require(is_short, f"needs at most {MAX_OVERLAP} windows over an input")
         return Config(self.layouts(channels_last(len(self.problem.windows) + 2)))
 
     def _takes_bytes(self) -> bool:

@@ -6,6 +6,7 @@ from primdnn.cdefs import lib
 from primdnn.engine.dispatch.implementation import Config, Reference
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import Program
+from primdnn.engine.tensor.layout import Dims
 from primdnn.primitives.common.dense import (
     ITEM_FLOATS,
     DenseImplementation,
@@ -15,17 +16,35 @@ from primdnn.primitives.common.dense import (
 )
 from primdnn.primitives.softmax.descriptor import SoftmaxProblem
 
+_LONG_ROW = 32
+_WORTH_COPYING = 2048
+
 
 class VectorSoftmax(DenseImplementation[SoftmaxProblem]):
     """Vectors run along the axis if it is innermost, and across it if not."""
 
     name = "vector"
 
+    def _sizes(self, order: Dims) -> tuple[int, int, int]:
+        """The elements outside the axis, along it and inside it."""
+        dims, place = [self.problem.dims[axis] for axis in order], order.index(self.problem.axis)
+        return prod(dims[:place]), dims[place], prod(dims[place + 1 :])
+
+    def _working_order(self) -> Dims:
+        """Where vectors would be mostly empty, copies move the axis to one end."""
+        order, axis = self.order(), self.problem.axis
+        outer, length, inner = self._sizes(order)
+        others = [other for other in order if other != axis]
+        if inner > self.isa.vlen // 2 or outer * length * inner < _WORTH_COPYING:
+            return order
+        if length >= _LONG_ROW or outer < _LONG_ROW:
+            return (*others, axis)
+        return order if inner == 1 and length >= self.isa.vlen else (axis, *others)
+
     def plan(self, config: Config, program: Program) -> None:
-        problem, order = self.problem, self.order()
-        dims = [problem.dims[axis] for axis in order]
-        place = order.index(problem.axis)
-        outer, length, inner = prod(dims[:place]), dims[place], prod(dims[place + 1 :])
+        problem, order = self.problem, self._working_order()
+        outer, length, inner = self._sizes(order)
+        src, diff_dst = (self.source(program, name, order) for name in (problem.data, "diff_dst"))
         if inner == 1:
             kernel, grid = "rows", Grid(outer, 1, max(1, 2 * ITEM_FLOATS // length), 1)
         else:
@@ -33,13 +52,13 @@ class VectorSoftmax(DenseImplementation[SoftmaxProblem]):
             width = even_piece(inner, max(64, min(lib.SOFTMAX_COLUMNS, (1 << 11) // length * 16)))
             height = max(1, ITEM_FLOATS // (length * width))
             kernel, grid = "columns", Grid(outer, inner, height, width)
-        with self.raw_result(program) as result:
+        with self.raw_result(program, order) as result:
             program.add_job(
                 f"softmax_{kernel}" if problem.is_forward else f"softmax_backward_{kernel}",
-                {"src": program.ref(problem.data), "diff_dst": program.ref("diff_dst")}
+                {"src": src, "diff_dst": diff_dst}
                 | {"dst": result, "grid": grid, "length": length, "log": problem.log},
                 items=grid.items,
-                cycles=prod(dims) * 12 / self.isa.vlen + outer * 30,
+                cycles=prod(problem.dims) * 12 / self.isa.vlen + outer * 30,
             )
 
 

@@ -78,3 +78,12 @@ def test_quantizing_divides_by_the_scale(engine, axes):
     ]:
         desc = kind(**{name: md(array) for name, array in inputs.items()}, dst=md(x), **fields)
         check(engine, desc, attr, expected=expected, dst_scale=[scale] * 32 ** len(axes), **inputs)
+
+
+def test_the_gradient_of_many_averages_of_one_input_is_blocked(engine):
+    diff = np.full((1, 2, 500, 501), 0.1, np.float32)
+    desc = dnn.AdaptivePoolingDesc(
+        prop_kind="backward_data", src=MemoryDesc((1, 2, 1, 1)), output_size=(500, 501)
+    )
+    expected = {"diff_src": np.float64(diff).sum((2, 3), keepdims=True)}
+    check(engine, desc, expected=expected, tolerance=5e-5, diff_dst=diff)

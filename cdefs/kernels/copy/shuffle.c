@@ -1,6 +1,6 @@
 /* A shuffle of the innermost axis: many small transposes. A last vector overlaps the one before. */
 #include "include/shuffle.h"
-#include "simd.h"
+#include "kernels/copy/items.h"
 
 #define FOR_OVERLAPPING(i, length)                                                                 \
     for (int64_t i##_next = 0, i; i = min64(i##_next, (length) - VLEN), i##_next < (length);       \
@@ -56,6 +56,35 @@ INLINE void transpose_squares(int64_t rows, int64_t cols, const f32 *src, f32 *d
             }
 }
 
+/* Interleaves 2 or 4 runs of at least 16 `bytes`. Each segment works on a matrix of its own. */
+INLINE void zip_runs(int size, int groups, int64_t bytes, const char *src, char *dst, int64_t count)
+{
+    for (int64_t m = 0; m < count; m += SEGMENTS)
+        for (int64_t next = 0; next < bytes; next += 16) {
+            int64_t i = min64(next, bytes - 16), starts[SEGMENTS];
+            char *segments[SEGMENTS];
+            vu8 x[FEW], y[FEW];
+            UNROLLED_FOR (int s = 0; s < SEGMENTS; s++)
+                starts[s] = min64(m + s, count - 1) * groups * bytes;
+            UNROLLED_FOR (int g = 0; g < groups; g++) {
+                UNROLLED_FOR (int s = 0; s < SEGMENTS; s++)
+                    segments[s] = (char *)src + starts[s] + g * bytes + i;
+                x[g] = vu8_load_segments((const char **)segments);
+            }
+            UNROLLED_FOR (int round = 0; round < groups / 2; round++) {
+                UNROLLED_FOR (int g = 0; g < groups; g++)
+                    y[g] = vu8_zip(x[g / 2], x[g / 2 + groups / 2], size, g % 2);
+                UNROLLED_FOR (int g = 0; g < groups; g++)
+                    x[g] = y[g];
+            }
+            UNROLLED_FOR (int g = 0; g < groups; g++) {
+                UNROLLED_FOR (int s = 0; s < SEGMENTS; s++)
+                    segments[s] = dst + starts[s] + i * groups + 16 * g;
+                vu8_store_segments(segments, x[g]);
+            }
+        }
+}
+
 /* The inner loop takes the longer side. */
 INLINE void move_elements(int64_t size, int64_t rows, int64_t cols, const char *src, char *dst,
                           int64_t count)
@@ -72,24 +101,30 @@ INLINE void move_elements(int64_t size, int64_t rows, int64_t cols, const char *
                        (size_t)size);
 }
 
+INLINE void move_as(int size, int64_t groups, int64_t run, const char *src, char *dst,
+                    int64_t count)
+{
+    if (groups == 2 && run * size >= 16)
+        zip_runs(size, 2, run * size, src, dst, count);
+    else if (groups == 4 && run * size >= 16)
+        zip_runs(size, 4, run * size, src, dst, count);
+    else
+        move_elements(size, groups, run, src, dst, count);
+}
+
 KERNEL(shuffle, shuffle_params)
 {
     int64_t groups = p->groups, run = p->run, size = p->element_bytes;
     int64_t first = item * p->block, count = min64(p->block, p->count - first);
     const void *src = (const char *)at(ctx, p->src) + first * groups * run * size;
     void *dst = (char *)at(ctx, p->dst) + first * groups * run * size;
+#define MOVE(size) move_as(size, groups, run, src, dst, count)
     if (size == 4 && groups >= VLEN && run >= VLEN)
         transpose_squares(groups, run, src, dst, count);
     else if (size == 4 && groups <= FEW && run >= VLEN)
         mix_few(1, groups, run, src, dst, count);
     else if (size == 4 && run <= FEW && groups >= VLEN)
         mix_few(0, run, groups, src, dst, count);
-    else if (size == 1)
-        move_elements(1, groups, run, src, dst, count);
-    else if (size == 2)
-        move_elements(2, groups, run, src, dst, count);
-    else if (size == 4)
-        move_elements(4, groups, run, src, dst, count);
     else
-        move_elements(8, groups, run, src, dst, count);
+        FOR_SIZE(size, MOVE)
 }

@@ -73,6 +73,15 @@ static void store(const struct exact_params *p, const struct context *ctx, const
         move_rows(&conversion, ctx, (char **)&from, &to, 1, count);
 }
 
+/* Whether step s and the next can be done as one STEP_CLIP. */
+INLINE int starts_clip(const struct exact_params *p, int s)
+{
+    const struct exact_step *step = &p->steps[s];
+    return p->lanes != TYPE_NONE && s + 1 < p->step_count && step[0].algorithm == BINARY_MAX &&
+           step[1].algorithm == BINARY_MIN && !step[0].operand.col_stride &&
+           !step[1].operand.col_stride;
+}
+
 static void run_piece(const struct exact_params *p, const struct context *ctx,
                       const struct piece *piece)
 {
@@ -85,12 +94,15 @@ static void run_piece(const struct exact_params *p, const struct context *ctx,
         run.y = run.y_step ? load(p, ctx, &steps[s], piece, other) : other;
         if (!run.y_step)
             vs32_store(other, (vs32)repeated(p, ctx, &steps[s], piece));
+        int algorithm = starts_clip(p, s) ? STEP_CLIP : steps[s].algorithm;
+        if (algorithm == STEP_CLIP)
+            vs32_store(other + VBYTES, (vs32)repeated(p, ctx, &steps[++s], piece));
         if (s == p->step_count - 1 && is_in_lanes(p, &p->dst, piece))
             run.dst = dst;
         if (p->lanes == TYPE_NONE)
-            step_doubles(steps[s].algorithm, &run);
+            step_doubles(algorithm, &run);
         else
-            step_integers(p->lanes, steps[s].algorithm, p->steps_wrap, &run);
+            step_integers(p->lanes, algorithm, p->steps_wrap, &run);
     }
     if (run.x != dst || p->dst.type != p->lanes)
         store(p, ctx, run.x, dst, piece->count);
@@ -100,8 +112,8 @@ static void run_piece(const struct exact_params *p, const struct context *ctx,
 INLINE int is_direct(const struct exact_params *p)
 {
     const struct operand *x = &p->steps[0].operand, *y = &p->steps[p->step_count - 1].operand;
-    return p->step_count == 2 && p->dst.type == p->lanes && x->type == p->lanes && x->col_stride &&
-           (y->type == p->lanes || !y->col_stride);
+    return p->step_count == 2 + starts_clip(p, 1) && p->dst.type == p->lanes &&
+           x->type == p->lanes && x->col_stride && (y->type == p->lanes || !y->col_stride);
 }
 
 /* Each operand is contiguous or constant along a row, and dst is contiguous. */

@@ -5,6 +5,9 @@
 
 typedef __int128 total;
 
+/* A sum that is stored in the type of its terms, and wraps. Their own lanes hold it. */
+#define WRAPPING_SUM ((enum reduce_op)(REDUCE_MIN + 1))
+
 INLINE total identity(enum reduce_op op)
 {
     return op == REDUCE_MAX ? INT64_MIN : op == REDUCE_MIN ? INT64_MAX : op == REDUCE_MUL;
@@ -18,7 +21,8 @@ INLINE total clamped(total x, total low, total high)
 /* A product stops growing at 2^63, where it saturates any type, but a zero still undoes that. */
 INLINE total join(enum reduce_op op, int wraps, total a, total b)
 {
-    switch (op) {
+    switch ((int)op) {
+    case WRAPPING_SUM:
     case REDUCE_SUM: return a + b;
     case REDUCE_MUL:
         return wraps ? (int64_t)((uint64_t)a * (uint64_t)b)
@@ -37,7 +41,8 @@ INLINE total element(enum data_type type, const void *src, int64_t index)
 INLINE total reduce_scalars(enum reduce_op op, enum data_type type, int wraps, const void *src,
                             int64_t i, int64_t stride, int64_t count)
 {
-    if (type == TYPE_NONE || op == REDUCE_MUL || (op == REDUCE_SUM && type == TYPE_S64)) {
+    if (type == TYPE_NONE || op == REDUCE_MUL || op == WRAPPING_SUM ||
+        (op == REDUCE_SUM && type == TYPE_S64)) {
         total result = identity(op);
         for (; count > 0; count--, i += stride)
             result = join(op, wraps, result, element(type, src, i));
@@ -94,6 +99,8 @@ INLINE struct sums take(enum reduce_op op, enum data_type type, struct sums s, c
         return (struct sums){lanes_add(TYPE_S32, s.whole, (vu8)vs32_load_as(type, src, 0)),
                              s.upper};
     vu8 x = (vu8)vs32_load(src);
+    if (op == WRAPPING_SUM)
+        return (struct sums){lanes_add(lanes, s.whole, x), s.upper};
     if (op != REDUCE_SUM)
         return (struct sums){op == REDUCE_MAX ? lanes_max(lanes, s.whole, x)
                                               : lanes_min(lanes, s.whole, x),
@@ -106,9 +113,9 @@ INLINE struct sums take(enum reduce_op op, enum data_type type, struct sums s, c
 
 INLINE struct sums start(enum reduce_op op, enum data_type type)
 {
-    int64_t first = op == REDUCE_SUM   ? 0
-                    : op == REDUCE_MAX ? type_lowest(type)
-                                       : type_highest(type);
+    int64_t first = op == REDUCE_MAX   ? type_lowest(type)
+                    : op == REDUCE_MIN ? type_highest(type)
+                                       : 0;
     return (struct sums){lanes_splat(type_size(type), first), {0}};
 }
 
@@ -122,6 +129,25 @@ INLINE total lane(enum reduce_op op, enum data_type type, const struct sums *s, 
     if (type == TYPE_S32)
         return upper * 0x10000 + (uint32_t)(whole - upper * 0x10000);
     return (total)upper * 0x100000000 + ((uint64_t)whole - ((uint64_t)upper << 32));
+}
+
+INLINE struct sums joined(enum reduce_op op, enum data_type type, struct sums a, struct sums b)
+{
+    if (op != REDUCE_SUM)
+        return take(op, type, a, (const char *)&b.whole);
+    return (struct sums){lanes_add(type, a.whole, b.whole), lanes_add(type, a.upper, b.upper)};
+}
+
+/* Not for a sum of bytes. */
+INLINE total all_lanes(enum reduce_op op, enum data_type type, struct sums s)
+{
+    int64_t size = type_size(type);
+    UNROLLED_FOR (int step = VBYTES / 2; step; step /= 2)
+        if (step * size < VBYTES)
+            s = joined(op, type, s,
+                       (struct sums){lanes_exchange(size, s.whole, step),
+                                     lanes_exchange(size, s.upper, step)});
+    return lane(op, type, &s, 0);
 }
 
 /* Products and partial results are left to scalar code. */
@@ -143,34 +169,24 @@ INLINE total reduce_row(enum reduce_op op, enum data_type type, int wraps, const
             sums +=
                 vu8_sum_eights(type == TYPE_BOOL ? (vu8)(x != 0) & 1 : x ^ (u8)type_lowest(type));
         }
-        int64_t sum = type_lowest(type) * (i - span.first);
-        UNROLLED_FOR (int k = 0; k < VLEN / 2; k++)
-            sum += (int64_t)sums[k];
-        result = sum;
-    } else if (has_vectors(op, type) && span.count >= 2 * lanes_of(op, type)) {
+        UNROLLED_FOR (int step = VLEN / 4; step; step /= 2)
+            sums += (vu64)lanes_exchange(8, (vu8)sums, step);
+        result = type_lowest(type) * (i - span.first) + (int64_t)sums[0];
+    } else if (has_vectors(op, type) && span.count >= lanes_of(op, type) &&
+               !(op == REDUCE_SUM && type_size(type) == 1)) {
         int64_t lanes = lanes_of(op, type), size = type_size(type);
         struct sums a = start(op, type), b = a;
-        for (; i + 2 * lanes <= end; i += 2 * lanes) {
-            a = take(op, type, a, src + i * size);
-            b = take(op, type, b, src + (i + lanes) * size);
-        }
-        if (op == REDUCE_SUM) {
-            enum data_type held = size == 1 ? TYPE_S32 : type;
-            a = (struct sums){lanes_add(held, a.whole, b.whole), lanes_add(held, a.upper, b.upper)};
-            for (int64_t k = 0; k < lanes; k++)
-                result += lane(op, type, &a, k);
-        } else { /* an element may be seen twice, so the last two vectors overlap those before */
-            a = take(op, type, take(op, type, a, (const char *)&b.whole),
-                     src + (end - lanes) * size);
-            a = take(op, type, a, src + (end - 2 * lanes) * size);
-            UNROLLED_FOR (int step = VLEN / 2; step >= max64(size / 4, 1); step /= 2) {
-                vf32 swapped = vf32_permute((vf32)a.whole, vs32_iota() ^ step);
-                a = take(op, type, a, (const char *)&swapped);
+        for (; i + 4 * lanes <= end; i += 4 * lanes)
+            UNROLLED_FOR (int k = 0; k < 4; k += 2) {
+                fetch_ahead(src + (i + k * lanes) * size, 2 * VBYTES);
+                a = take(op, type, a, src + (i + k * lanes) * size);
+                b = take(op, type, b, src + (i + (k + 1) * lanes) * size);
             }
-            for (int64_t k = 0; k * size < 4; k++)
-                result = join(op, 0, result, lane(op, type, &a, k));
-            i = end;
-        }
+        for (; i + lanes <= end; i += lanes)
+            a = take(op, type, a, src + i * size);
+        if (op == REDUCE_MAX || op == REDUCE_MIN) /* an element may be seen twice */
+            b = take(op, type, b, src + (end - lanes) * size), i = end;
+        result = all_lanes(op, type, joined(op, type, a, b));
     }
     return join(op, wraps, result, reduce_scalars(op, type, wraps, src, i, 1, end - i));
 }
@@ -199,8 +215,10 @@ INLINE int store_vector(enum reduce_op op, enum data_type type, const struct red
         vs32_store_as(p->dst_type, to, (vs32)s.whole, p->wraps);
         return 1;
     }
-    if (p->dst_type != type || type == TYPE_BOOL)
+    if (p->dst_type != type)
         return 0;
+    if (type == TYPE_BOOL)
+        s.whole = lanes_min(TYPE_U8, s.whole, lanes_splat(1, 1));
     if (op == REDUCE_SUM && !p->wraps) { /* a sum fits if its upper half is well within range */
         int64_t size = type_size(type), limit = 1ll << (4 * size - 2);
         vu8 is_large = lanes_greater(type, s.upper, lanes_splat(size, limit)) |
@@ -218,17 +236,23 @@ INLINE int64_t reduce_columns(enum reduce_op op, enum data_type type, const stru
 {
     struct sums sums[REDUCE_COLUMNS / (VLEN / 2)];
     int64_t lanes = lanes_of(op, type), vectors = cols / lanes, size = type_size(type);
-    for (int64_t v = 0; v < vectors; v++)
+    int64_t step = p->grid.cols * size, has_sums = rows > REDUCE_FEW_ROWS;
+    for (int64_t v = 0; has_sums && v < vectors; v++)
         sums[v] = start(op, type);
-    int64_t step = p->grid.cols * size;
-    for (; rows >= 4; rows -= 4, src += 4 * step)
+    for (; has_sums && rows >= 4; rows -= 4, src += 4 * step)
         take_rows(op, type, 4, sums, vectors, src, step);
-    for (; rows > 0; rows--, src += step)
-        take_rows(op, type, 1, sums, vectors, src, step);
-    for (int64_t v = 0; v < vectors; v++)
-        if (!store_vector(op, type, p, sums[v], dst, first + v * lanes))
-            for (int64_t k = 0; k < lanes; k++)
-                store_result(p, dst, first + v * lanes + k, lane(op, type, &sums[v], k));
+    /* The last rows are taken on the way to dst. The copy tells the compiler that it stays. */
+    const struct reduce_params rule = *p;
+    for (int64_t v = 0; v < vectors; v++, src += lanes * size) {
+        struct sums s = has_sums ? sums[v] : start(op, type);
+        for (int64_t r = 0; r < rows; r++)
+            s = take(op, type, s, src + r * step);
+        if (store_vector(op, type, &rule, s, dst, first + v * lanes))
+            continue;
+        sums[0] = s;
+        for (int64_t k = 0; k < lanes; k++)
+            store_result(p, dst, first + v * lanes + k, lane(op, type, sums, k));
+    }
     return vectors * lanes;
 }
 
@@ -238,10 +262,15 @@ INLINE void reduce_as(enum reduce_op op, enum data_type type, const struct reduc
     const char *src = at(ctx, p->src);
     void *dst = at(ctx, p->dst);
     int64_t stride = p->grid.cols;
+    int is_exact = op != REDUCE_SUM && op != REDUCE_MUL && type != TYPE_NONE && p->dst_type == type;
     for (int64_t r = b.row; r < b.row + b.rows; r++) {
         struct span s = span_of(p, r);
         if (stride == 1) {
-            store_result(p, dst, r, reduce_row(op, type, p->wraps, src, s));
+            total result = reduce_row(op, type, p->wraps, src, s);
+            if (is_exact)
+                store_wrapped(type, dst, r, (int64_t)result);
+            else
+                store_result(p, dst, r, result);
             continue;
         }
         int64_t c = b.col;
@@ -262,7 +291,13 @@ KERNEL(reduce_integers, reduce_params)
     struct patch b = take_patch(&p->grid, &item);
 #define REDUCE(type)                                                                               \
     switch (p->op) {                                                                               \
-    case REDUCE_SUM: reduce_as(REDUCE_SUM, type, p, ctx, b); break;                                \
+    case REDUCE_SUM:                                                                               \
+        if (type != TYPE_NONE && type != TYPE_BOOL && p->wraps && p->dst_type == type &&           \
+            p->divisor == 1)                                                                       \
+            reduce_as(WRAPPING_SUM, type, p, ctx, b);                                              \
+        else                                                                                       \
+            reduce_as(REDUCE_SUM, type, p, ctx, b);                                                \
+        break;                                                                                     \
     case REDUCE_MUL: reduce_as(REDUCE_MUL, type, p, ctx, b); break;                                \
     case REDUCE_MAX: reduce_as(REDUCE_MAX, type, p, ctx, b); break;                                \
     case REDUCE_MIN: reduce_as(REDUCE_MIN, type, p, ctx, b); break;                                \

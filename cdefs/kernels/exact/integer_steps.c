@@ -60,6 +60,15 @@ INLINE vu8 multiply(enum data_type type, int wraps, vu8 x, vu8 y)
     return lanes_select(overflows, limit_toward(type, x ^ y), product);
 }
 
+/* Of s64 lanes below 2^52 in size, which a double holds and divides exactly enough. */
+INLINE vu8 modest_quotient(vu64 above, vu64 below, vs64 is_negative)
+{
+    const vf64 shift = (vf64){0} + 0x1p52;
+    vf64 exact = ((vf64)(above | (vu64)shift) - shift) / ((vf64)(below | (vu64)shift) - shift);
+    vs64 size = (vs64)(exact + shift) - (vs64)shift + (exact + shift - shift > exact);
+    return (vu8)((size ^ is_negative) - is_negative);
+}
+
 /* Rounds toward zero, for y other than 0 and -1. A double tells any two s32 quotients apart. */
 INLINE vu8 quotient_of(enum data_type type, vu8 x, vu8 y)
 {
@@ -74,6 +83,9 @@ INLINE vu8 quotient_of(enum data_type type, vu8 x, vu8 y)
     }
     if (type == TYPE_S32)
         return (vu8) __builtin_convertvector(WIDEN((vs32)x) / WIDEN((vs32)y), vs32);
+    vu64 above = (vu64)absolute(type, 1, x), below = (vu64)absolute(type, 1, y);
+    if (!vs32_any((vs32)((above | below) >> 52) != 0))
+        return modest_quotient(above, below, (vs64)lanes_negative(type, x ^ y));
     return (vu8)((vs64)x / (vs64)y);
 }
 
@@ -154,8 +166,38 @@ INLINE vu8 apply(enum data_type type, int algorithm, int wraps, vu8 x, vu8 y)
     }
 }
 
+/* By a divisor of at least 2 whose `inverse`, 2^16 over it, was rounded up. */
+INLINE vu8 byte_quotient(vu8 x, vu16 inverse)
+{
+    return (vu8)(vu16_multiply_high((vu16)x & 0xff, inverse) |
+                 vu16_multiply_high((vu16)x >> 8, inverse) << 8);
+}
+
+/* Returns whether the step is a whole division of u8 by one number, which it has then done. */
+INLINE int divide_bytes(int algorithm, struct step_run run)
+{
+    int divisor = run.y_step ? 0 : (u8)run.y[0];
+    if (divisor < 2)
+        return 0;
+    vu16 inverse = (vu16)lanes_splat(2, 0xffff / divisor + 1);
+    if (algorithm == BINARY_DIV_FLOOR || algorithm == BINARY_DIV_TRUNC)
+        STORE_EACH(run, ((void)y, byte_quotient(x, inverse)))
+    else if (algorithm == BINARY_MOD || algorithm == BINARY_FMOD)
+        STORE_EACH(run, x - lanes_multiply(TYPE_U8, byte_quotient(x, inverse), y))
+    else
+        return 0;
+    return 1;
+}
+
 INLINE void step_as(enum data_type type, int algorithm, int wraps, struct step_run run)
 {
+    if (type == TYPE_U8 && divide_bytes(algorithm, run))
+        return;
+    if (algorithm == STEP_CLIP) {
+        vu8 high = (vu8)vs32_load(run.y + VBYTES);
+        STORE_EACH(run, lanes_min(type, lanes_max(type, x, y), high))
+        return;
+    }
 #define CASE(constant)                                                                             \
     case constant:                                                                                 \
         if (wraps) {                                                                               \

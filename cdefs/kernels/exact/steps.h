@@ -3,6 +3,9 @@
 #include "include/exact.h"
 #include "simd.h"
 
+/* A maximum and then a minimum, with the two vectors at `y`. Only integers take it. */
+enum { STEP_CLIP = STEP_SQUARE + 1 };
+
 /* `y_step` is VBYTES, or 0 for one vector that repeats. `dst` may be either input. */
 struct step_run {
     char *dst;

@@ -18,6 +18,23 @@ INLINE int64_t best_of_screen(enum data_type type, struct order o, const char *x
     return first - found[0];
 }
 
+/* The same for s64. */
+INLINE int64_t best_of_wide_screen(struct order o, const s64 *x, int64_t first)
+{
+    vs64 flip = (vs64){0} + o.flip, most = (vs64)vs32_load(x + first) ^ flip;
+    UNROLLED_FOR (int i = VLEN / 2; i < SCREEN; i += VLEN / 2)
+        most = vs64_max(most, (vs64)vs32_load(x + first + i) ^ flip);
+    UNROLLED_FOR (int step = VLEN / 4; step; step /= 2)
+        most = vs64_max(most, (vs64)lanes_exchange(8, (vu8)most, step));
+    vs32 found = vs32_splat(INT32_MIN);
+    UNROLLED_FOR (int i = SCREEN - VLEN / 2; i >= 0; i -= VLEN / 2)
+        found = vs32_select((vs32)((vs64)vs32_load(x + first + i) == (most ^ flip)),
+                            -((vs32_iota() >> 1) + i), found);
+    UNROLLED_FOR (int step = VLEN / 2; step > 1; step /= 2)
+        found = vs32_max(found, (vs32)lanes_exchange(4, (vu8)found, step));
+    return first - found[0];
+}
+
 /* The best of element `best` and those in [first, end), which lie `stride` apart. */
 INLINE int64_t best_of_few(enum data_type type, struct order o, const char *x, int64_t stride,
                            int64_t best, int64_t first, int64_t end)
@@ -41,8 +58,9 @@ INLINE int64_t best_of_row(enum data_type type, struct order o, const char *x, i
         int64_t i = min64(next, length - SCREEN);
         if (!may_beat(type, o, x, i, best))
             continue;
-        int64_t first = type == TYPE_S64 ? i : best_of_screen(type, o, x, i);
-        best = best_of_few(type, o, x, 1, best, first, type == TYPE_S64 ? i + SCREEN : first + 1);
+        int64_t first = type == TYPE_S64 ? best_of_wide_screen(o, (const s64 *)x, i)
+                                         : best_of_screen(type, o, x, i);
+        best = best_of_few(type, o, x, 1, best, first, first + 1);
     }
     return best;
 }

@@ -35,17 +35,32 @@ static void sum_band(const f32 *x, f32 *y, int64_t length)
         finish_row(x + r * length, y + r * length, i, length, doubles_lane(sum, r));
 }
 
+/* Neighbouring columns, whose additions do not wait for each other. */
+INLINE void sum_few(int few, const f32 *x, f32 *y, int64_t rows, int64_t stride, double *carried)
+{
+    double sums[3];
+    memcpy(sums, carried, (size_t)few * sizeof *sums);
+    for (; rows > 0; rows--, x += stride, y += stride)
+        UNROLLED_FOR (int c = 0; c < few; c++)
+            y[c] = (float)(sums[c] += x[c]);
+    memcpy(carried, sums, (size_t)few * sizeof *sums);
+}
+
 static void sum_float_columns(const f32 *x, f32 *y, int64_t length, int64_t stride, int64_t cols)
 {
     struct doubles sums[SCAN_COLUMNS / VLEN];
     if (cols < VLEN) { /* a vector's partial stores would cost more than they save */
-        for (int64_t first = 0; first < length; first += SCAN_COLUMNS)
-            for (int64_t c = 0; c < cols; c++) {
-                double *carried = (double *)sums + c, sum = first ? *carried : 0;
-                for (int64_t k = first; k < min64(first + SCAN_COLUMNS, length); k++)
-                    y[k * stride + c] = (float)(sum += x[k * stride + c]);
-                *carried = sum;
-            }
+        double carried[VLEN] = {0};
+        for (int64_t k = 0; k < length; k += SCAN_COLUMNS) {
+            int64_t c = 0, start = k * stride, rows = min64(SCAN_COLUMNS, length - k);
+#define SUM_FEW(few) sum_few(few, x + start + c, y + start + c, rows, stride, carried + c), c += few
+            while (cols - c >= 3)
+                SUM_FEW(3);
+            if (cols - c == 2)
+                SUM_FEW(2);
+            else if (cols - c == 1)
+                SUM_FEW(1);
+        }
         return;
     }
     memset(sums, 0, (size_t)ceil_div(cols, VLEN) * sizeof *sums);

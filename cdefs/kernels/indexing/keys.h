@@ -43,11 +43,14 @@ INLINE int may_beat(enum data_type type, struct order o, const char *x, int64_t 
     int64_t size = type_size(type);
     if (type_is_integer(type)) {
         enum data_type lanes = type == TYPE_BOOL ? TYPE_U8 : type;
-        vu8 flip = lanes_splat(1, o.flip), wins = {0};
-        vu8 bar = lanes_splat(size, load_integer(type, x, rival)) ^ flip;
-        UNROLLED_FOR (int64_t byte = 0; byte < SCREEN * size; byte += VBYTES)
-            wins |= lanes_greater(lanes, (vu8)vs32_load(x + i * size + byte) ^ flip, bar);
-        return vs32_any((vs32)wins != 0);
+        vu8 bar = lanes_splat(size, load_integer(type, x, rival)), best = bar;
+        if (o.flip)
+            UNROLLED_FOR (int64_t byte = 0; byte < SCREEN * size; byte += VBYTES)
+                best = lanes_min(lanes, best, (vu8)vs32_load(x + i * size + byte));
+        else
+            UNROLLED_FOR (int64_t byte = 0; byte < SCREEN * size; byte += VBYTES)
+                best = lanes_max(lanes, best, (vu8)vs32_load(x + i * size + byte));
+        return vs32_any((vs32)best != (vs32)bar);
     }
     vf32 bar = vf32_splat((float)load_scalar(type, x, rival));
     vs32 loses = vs32_splat(-1);

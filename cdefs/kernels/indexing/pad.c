@@ -50,6 +50,23 @@ INLINE void pad_border(int64_t size, const struct pad_params *p, const char *fro
     }
 }
 
+enum { SHORT_ROW = 12 };
+
+/* Whole short rows, a column at a time. Those of src are `step` elements apart. */
+INLINE void pad_columns(int64_t size, const struct pad_params *p, const char *from, int64_t step,
+                        char *to, int64_t rows)
+{
+    int64_t cols = p->grid.cols;
+    for (int64_t c = 0; c < cols; c++) {
+        int64_t source = source_of(p->mode, &p->axes[p->rank - 1], c / p->unit);
+        const char *x =
+            source < 0 ? (const char *)&p->value : from + (source * p->unit + c % p->unit) * size;
+        int64_t x_step = source < 0 ? 0 : step * size;
+        _Pragma("GCC unroll 4") for (int64_t r = 0; r < rows; r++)
+            memcpy(to + (r * cols + c) * size, x + r * x_step, (size_t)size);
+    }
+}
+
 INLINE void pad_rows(int64_t size, const struct pad_params *p, const struct context *ctx,
                      struct patch b)
 {
@@ -68,7 +85,15 @@ INLINE void pad_rows(int64_t size, const struct pad_params *p, const struct cont
             is_constant |= source < 0;
             offset += source * axes[d].src_stride;
         }
-        if (is_constant) {
+        /* The rows from this one on whose sources are evenly spaced. */
+        int64_t even = 0, d = p->rank - 2;
+        if (p->grid.cols <= SHORT_ROW && d >= 0 && !is_constant && index[d] >= axes[d].before)
+            even = min64(b.rows - r, axes[d].before + axes[d].src_size - index[d]);
+        if (even >= 8) {
+            pad_columns(size, p, (const char *)at(ctx, p->src) + offset * size, axes[d].src_stride,
+                        to, even);
+            r += even - 1, index[d] += even - 1, to += (even - 1) * p->grid.cols * size;
+        } else if (is_constant) {
             pad_border(size, p, NULL, to, b.col, end);
         } else {
             const char *from = (const char *)at(ctx, p->src) + offset * size;
@@ -76,7 +101,7 @@ INLINE void pad_rows(int64_t size, const struct pad_params *p, const struct cont
             copy_run(to + inside * size, from + (inside - shift) * size, (beyond - inside) * size);
             pad_border(size, p, from, to, beyond, end);
         }
-        for (int d = p->rank - 2; d >= 0 && ++index[d] == axes[d].dst_size; d--)
+        for (; d >= 0 && ++index[d] == axes[d].dst_size; d--)
             index[d] = 0;
     }
 }

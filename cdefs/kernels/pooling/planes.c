@@ -78,6 +78,16 @@ KERNEL(pooling_planes, pooling_params)
     epilogue_apply(&p->epilogue, ctx, &block);
 }
 
+/* `count` runs, `step` bytes apart, that each have `n` elements: less than a vector. */
+INLINE void add_short_runs(enum data_type type, int is_max, struct partial *w, const char *src,
+                           int64_t step, int64_t count, int64_t n, const struct coding *coding)
+{
+    vf32 x = pool_start(is_max);
+    for (int64_t y = 0; y < count; y++)
+        x = pool_step(is_max, x, load_taps(type, src + y * step, n & (VLEN - 1), coding));
+    w->b = pool_step(is_max, w->b, vf32_select(vs32_iota() < (int32_t)n, x, pool_start(is_max)));
+}
+
 /* Fills one row of a block, whose columns are outputs along the width. */
 INLINE void reduce_windows(enum data_type type, int is_max, const struct pooling_params *p,
                            const char *src, int64_t row, const struct block *b, float *to,
@@ -90,12 +100,18 @@ INLINE void reduce_windows(enum data_type type, int is_max, const struct pooling
     for (int64_t c = 0; c < b->cols; c++) {
         struct taps width = taps_of(p, 2, b->col + c);
         struct partial w = start_window(is_max);
-        for (int64_t z = 0; z < depth.count; z++)
-            for (int64_t y = 0; y < height.count; y++) {
-                int64_t start = (depth.start + z * p->windows[0].dilation) * strides[2] +
-                                (height.start + y * p->windows[1].dilation) * strides[3];
-                add_run(type, is_max, &w, src + (start + width.start) * size, width.count, coding);
-            }
+        int64_t rest = depth.count * height.count <= PIECE / VLEN ? width.count % VLEN : 0;
+        int64_t whole = width.count - rest,
+                step = height.count > 1 ? p->windows[1].dilation * strides[3] * size : 0;
+        for (int64_t z = 0; z < depth.count; z++) {
+            int64_t start = (depth.start + z * p->windows[0].dilation) * strides[2] +
+                            height.start * strides[3] + width.start;
+            for (int64_t y = 0; whole && y < height.count; y++)
+                add_run(type, is_max, &w, src + start * size + y * step, whole, coding);
+            if (rest)
+                add_short_runs(type, is_max, &w, src + (start + whole) * size, step, height.count,
+                               rest, coding);
+        }
         double divisor = (double)depth.divisor * (double)height.divisor * (double)width.divisor;
         to[c] = coding->size * finish_window(is_max, &w, divisor);
     }

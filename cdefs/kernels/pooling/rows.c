@@ -39,7 +39,7 @@ INLINE void reduce_line(enum data_type type, int is_max, const char *src, int64_
 struct patch {
     const char *src;
     int64_t row, rows, col, cols;
-    float *lines, *row_divisors;
+    float *lines, *row_divisors, *col_divisors;
 };
 
 /* For each row of outputs, a padded line of the input reduced over depth and height. */
@@ -87,13 +87,7 @@ INLINE void reduce_across(int is_max, int64_t kernel, int64_t stride,
     int64_t dilation = p->windows[2].dilation, line = p->line;
     vs32 position = vs32_iota() * (int32_t)stride, lane = position & (VLEN - 1);
     for (int64_t c = 0; c < patch.cols; c += VLEN) {
-        vf32 divisors = {0};
-        if (!is_max) {
-            float each[VLEN];
-            for (int i = 0; i < VLEN; i++)
-                each[i] = (float)taps_of(p, 2, patch.col + c + i).divisor;
-            divisors = vf32_load(each);
-        }
+        vf32 divisors = is_max ? (vf32){0} : vf32_load(patch.col_divisors + c);
         for (int64_t r = 0; r < patch.rows; r++) {
             const float *from = patch.lines + r * line + c * stride;
             vf32 result = {0};
@@ -130,17 +124,21 @@ INLINE void pool_patch(int is_max, const struct pooling_params *p, struct patch 
 /* Rows count over depth and height. Direct results need them evenly spaced. */
 KERNEL(pooling_rows, pooling_params)
 {
-    _Alignas(vf32) float data[POOLING_BLOCK], lines[POOLING_LINES];
+    _Alignas(vf32) float data[POOLING_BLOCK], lines[POOLING_LINES], col_divisors[POOLING_BLOCK];
     float row_divisors[POOLING_LINES / VLEN];
     const int64_t *dims = p->dst.dims, *strides = p->dst.strides;
     int64_t rows = dims[2] * dims[3], row_stride = strides[dims[3] > 1 ? 3 : 2];
     struct coding coding = coding_of(p, ctx);
-    struct patch patch = {.lines = lines, .row_divisors = row_divisors};
+    struct patch patch = {
+        .lines = lines, .row_divisors = row_divisors, .col_divisors = col_divisors};
     patch.col = take_digit(&item, ceil_div(dims[4], p->block_cols)) * p->block_cols;
     patch.cols = min64(p->block_cols, dims[4] - patch.col);
     patch.row = take_digit(&item, ceil_div(rows, p->block_rows)) * p->block_rows;
     patch.rows = min64(p->block_rows, rows - patch.row);
     int64_t first = take_digit(&item, ceil_div(dims[1], p->block_channels)) * p->block_channels;
+    if (p->algorithm != POOLING_MAX)
+        for (int64_t i = 0; i < ceil_div(patch.cols, VLEN) * VLEN; i++)
+            col_divisors[i] = i < patch.cols ? (float)taps_of(p, 2, patch.col + i).divisor : 1;
     for (int64_t c = first; c < min64(first + p->block_channels, dims[1]); c++) {
         patch.src = (const char *)at(ctx, p->src.at) +
                     (item * p->src.strides[0] + c * p->src.strides[1]) * type_size(p->src.type);

@@ -2,6 +2,7 @@
 #include "doubles.h"
 #include "kernels/rowwise/products.h"
 #include "kernels/rowwise/reduction.h"
+#include <float.h>
 
 /* The lanes' products over four vectors, `step` apart, of which `count` exist. */
 INLINE struct doubles product_of_four(const f32 *x, int64_t step, int64_t count, int64_t n)
@@ -15,10 +16,36 @@ INLINE struct doubles product_of_four(const f32 *x, int64_t step, int64_t count,
     return all;
 }
 
+/* Up to this length, three in four multiplications may round to f32, and stay within 5e-5. */
+enum { SHORT_PRODUCT = 2048 };
+
+/* The lanes' products over `fours` times four vectors, `step` apart. Each four are multiplied in
+ * f32. Returns whether that stayed in range. */
+INLINE int quick_product(const f32 *x, int64_t step, int fours, struct doubles *all)
+{
+    vf32 least = vf32_splat(1), most = least;
+    UNROLLED_FOR (int k = 0; k < fours; k++, x += 4 * step) {
+        if (step == VLEN)
+            fetch_ahead(x, 4 * VBYTES);
+        vf32 a = vf32_load(x) * vf32_load(x + step);
+        vf32 b = vf32_load(x + 2 * step) * vf32_load(x + 3 * step), size = vf32_abs(a * b);
+        least = vf32_min(least, vf32_min(size, vf32_min(vf32_abs(a), vf32_abs(b))));
+        most += size;
+        struct doubles next = doubles_of(a * b);
+        *all = k ? (struct doubles){all->low * next.low, all->high * next.high} : next;
+    }
+    return !vs32_any(~((least >= FLT_MIN) & (most < INFINITY)));
+}
+
 static float along_row(const f32 *x, int64_t length)
 {
     struct products low = empty_products(), high = low;
-    for (int64_t i = 0; i < length;) {
+    int64_t i = 0;
+    for (struct doubles factor; length <= SHORT_PRODUCT && i + 16 * VLEN <= length &&
+                                quick_product(x + i, VLEN, 4, &factor);
+         i += 16 * VLEN)
+        low = times(low, factor.low), high = times(high, factor.high);
+    while (i < length) {
         int is_whole = i + 4 * VLEN <= length;
         struct doubles factor = is_whole ? product_of_four(x + i, VLEN, 4, VLEN)
                                          : product_of_four(x + i, 0, 1, length - i);
@@ -34,11 +61,19 @@ static void down_columns(const f32 *x, f32 *y, int64_t length, int64_t stride, i
     struct products halves[2 * REDUCE_COLUMNS / VLEN];
     for (int64_t h = 0; h < 2 * ceil_div(cols, VLEN); h++)
         halves[h] = empty_products();
-    for (int64_t k = 0; k < length; k += 4)
+    for (int64_t first = 0; first < length; first += 8)
         FOR_VECTORS(0, cols, {
-            struct doubles factor = product_of_four(x + k * stride + i, stride, length - k, n);
             struct products *pair = halves + (uint64_t)i / (VLEN / 2);
-            pair[0] = times(pair[0], factor.low), pair[1] = times(pair[1], factor.high);
+            struct doubles factor;
+            int64_t end = min64(first + 8, length);
+            if (n == VLEN && end == first + 8 && length <= SHORT_PRODUCT &&
+                quick_product(x + first * stride + i, stride, 2, &factor))
+                pair[0] = times(pair[0], factor.low), pair[1] = times(pair[1], factor.high);
+            else
+                for (int64_t k = first; k < end; k += 4) {
+                    factor = product_of_four(x + k * stride + i, stride, end - k, n);
+                    pair[0] = times(pair[0], factor.low), pair[1] = times(pair[1], factor.high);
+                }
         });
     for (uint64_t c = 0; c < (uint64_t)cols; c++) {
         const struct products *half = &halves[c / (VLEN / 2)];
