@@ -6,12 +6,14 @@ from typing import Any
 from primdnn.engine import parse, pickles
 from primdnn.engine.dispatch.engine import Engine
 from primdnn.engine.errors import invalid
+from primdnn.engine.untraced import untraced
 from primdnn.graph.frontends.trace.model import TracedModel
 from primdnn.graph.model import Model
 
 __all__ = ["Model", "compile"]
 
 
+@untraced
 def compile(function: Callable[..., Any], *, engine: Engine | None = None) -> Model:
     """Turns a function of `primdnn.functional` calls and NumPy's operators into a `Model`.
 

@@ -26,6 +26,7 @@ from primdnn.engine.runtime.stream import Stream
 from primdnn.engine.tensor.layout import Dims, may_repeat
 from primdnn.engine.tensor.memory import Array, Memory, allocate, new_array, with_whole_strides
 from primdnn.engine.tensor.memory_desc import MemoryDesc, axis_order, dense
+from primdnn.engine.untraced import untraced
 
 
 class Prepared:
@@ -67,6 +68,7 @@ class Prepared:
         """The primitive descriptor, for the size that the layer was prepared with."""
         return self._pd
 
+    @untraced
     def __call__(self, **args: Any) -> Array:
         """Runs the layer, converting layouts where it must, and returns its result as an array."""
         problem, executable = self._problem, self._executable
@@ -228,6 +230,7 @@ def _restore(pd: PrimitiveDesc, constants: dict[str, Memory], **settings: Any) -
     return Prepared(pd, Stream(pd.engine, **settings), constants)
 
 
+@untraced
 def prepare(
     desc: Descriptor, attr: Attr | None = None, *, stream: Stream | None = None, **constants: Any
 ) -> Prepared:

@@ -4,6 +4,7 @@ from typing import Any
 
 from primdnn.engine.dispatch.engine import Engine
 from primdnn.engine.profile import Profile
+from primdnn.engine.untraced import untraced
 from primdnn.graph.report import Report
 from primdnn.graph.resources import Resources
 
@@ -22,16 +23,19 @@ class Model:
         """The engine."""
         return self._resources.engine
 
+    @untraced
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Runs the model. The first call with each shape also plans it."""
         return self._run(inputs, named, None)
 
+    @untraced
     def profile(self, /, *inputs: Any, **named: Any) -> Profile:
         """Runs the model once, and returns each step's name, implementation, time and nodes."""
         report = Report()
         self._run(inputs, named, report)
         return Profile(report.steps)
 
+    @untraced
     def explain(self, /, *inputs: Any, **named: Any) -> str:
         """Runs the model once, and says what was fused, converted, folded, and fell back."""
         report = Report()

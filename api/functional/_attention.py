@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 import primdnn as dnn
 from primdnn.engine.tensor.memory import Array, TensorLike
+from primdnn.engine.untraced import untraced
 from primdnn.functional._call import call
 from primdnn.functional._numbers import as_indices
 
 
+@untraced
 def attention(
     query: TensorLike,
     key: TensorLike,

@@ -11,11 +11,13 @@ import primdnn as dnn
 from primdnn.engine.describe.attr import COMPARISONS
 from primdnn.engine.tensor.data_type import WIDE_INTEGERS, DataType
 from primdnn.engine.tensor.memory import Array, TensorLike
+from primdnn.engine.untraced import untraced
 from primdnn.functional._call import as_array, call
 from primdnn.functional._numbers import EXACT_IN_F32, NUMBERS, exactly, integer_type
 from primdnn.primitives.common.window import PerAxis
 
 
+@untraced
 def eltwise(
     x: TensorLike,
     algorithm: str,
@@ -41,6 +43,7 @@ def eltwise(
     )
 
 
+@untraced
 def binary(
     x: TensorLike | float,
     y: TensorLike | float,
@@ -71,6 +74,7 @@ def binary(
     )
 
 
+@untraced
 def prelu(
     x: TensorLike,
     w: TensorLike | float,
@@ -85,6 +89,7 @@ def prelu(
     return call(dnn.PreluDesc, {"src": x, "weights": w}, out, post_ops, operands)
 
 
+@untraced
 def reduction(
     x: TensorLike,
     algorithm: str,

@@ -9,6 +9,7 @@ import primdnn as dnn
 from primdnn._quantized_weights import QuantizedWeights
 from primdnn.engine.tensor.data_type import S64
 from primdnn.engine.tensor.memory import Array, TensorLike
+from primdnn.engine.untraced import untraced
 from primdnn.functional._call import call, call_for_all
 from primdnn.functional._numbers import NUMBERS, as_indices, beside, exactly
 from primdnn.primitives.indexing.pad import Widths
@@ -16,6 +17,7 @@ from primdnn.primitives.indexing.pad import Widths
 Indices = TensorLike | int | Sequence[Any]
 
 
+@untraced
 def select(
     condition: TensorLike,
     x: TensorLike | float,
@@ -30,6 +32,7 @@ def select(
     return call(dnn.SelectDesc, tensors, out)
 
 
+@untraced
 def gather(
     x: TensorLike | QuantizedWeights,
     indices: Indices,
@@ -49,6 +52,7 @@ def gather(
     return call(dnn.GatherDesc, {"src": x, **tensors}, out, axis=axis)
 
 
+@untraced
 def gather_elements(
     x: TensorLike, indices: Indices, axis: int = 0, *, out: TensorLike | None = None
 ) -> Array:
@@ -57,6 +61,7 @@ def gather_elements(
     return call(dnn.GatherElementsDesc, tensors, out, axis=axis)
 
 
+@untraced
 def scatter(
     data: TensorLike,
     indices: Indices,
@@ -75,6 +80,7 @@ def scatter(
     )
 
 
+@untraced
 def scatter_elements(
     data: TensorLike,
     indices: Indices,
@@ -94,6 +100,7 @@ def scatter_elements(
     )
 
 
+@untraced
 def pad(
     x: TensorLike,
     padding: Widths,
@@ -106,6 +113,7 @@ def pad(
     return call(dnn.PadDesc, {"src": x}, out, padding=padding, mode=mode, value=value)
 
 
+@untraced
 def rotary(
     x: TensorLike,
     cos: TensorLike,
@@ -120,21 +128,25 @@ def rotary(
     return call(dnn.RotaryDesc, tensors, out, interleaved=interleaved)
 
 
+@untraced
 def cumsum(x: TensorLike, axis: int, *, out: TensorLike | None = None) -> Array:
     """The running sums along an axis. Integers give s64."""
     return call(dnn.CumsumDesc, {"src": x}, out, axis=axis)
 
 
+@untraced
 def arg_max(x: TensorLike, axis: int, *, out: TensorLike | None = None) -> Array:
     """The index of the first largest element along an axis, or of the first NaN."""
     return call(dnn.ArgMaxDesc, {"src": x}, out, axis=axis)
 
 
+@untraced
 def arg_min(x: TensorLike, axis: int, *, out: TensorLike | None = None) -> Array:
     """The index of the first smallest element along an axis, or of the first NaN."""
     return call(dnn.ArgMinDesc, {"src": x}, out, axis=axis)
 
 
+@untraced
 def top_k(
     x: TensorLike, k: int, axis: int = -1, *, largest: bool = True, out: TensorLike | None = None
 ) -> tuple[Array, Array]:

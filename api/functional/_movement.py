@@ -10,9 +10,11 @@ from primdnn.engine import parse
 from primdnn.engine.errors import invalid
 from primdnn.engine.tensor.data_type import DataTypeLike
 from primdnn.engine.tensor.memory import Array, TensorLike
+from primdnn.engine.untraced import untraced
 from primdnn.functional._call import call, call_on_list, numbered
 
 
+@untraced
 def reorder(
     x: TensorLike,
     *,
@@ -26,11 +28,13 @@ def reorder(
     return call(_reorder_desc, {"src": x}, out, post_ops, operands, dtype=dtype, layout=layout)
 
 
+@untraced
 def cast(x: TensorLike, dtype: DataTypeLike, *, out: TensorLike | None = None) -> Array:
     """A copy in another type, as NumPy's `astype`: floats truncate, and integers wrap."""
     return call(_cast_desc, {"src": x}, out, dtype=dtype)
 
 
+@untraced
 def transpose(
     x: TensorLike, axes: Sequence[int] | None = None, *, out: TensorLike | None = None
 ) -> Array:
@@ -38,21 +42,25 @@ def transpose(
     return call(dnn.TransposeDesc, {"src": x}, out, axes=axes)
 
 
+@untraced
 def reshape(x: TensorLike, shape: Sequence[int], *, out: TensorLike | None = None) -> Array:
     """A copy with the same elements in row-major order. One size may be -1."""
     return call(dnn.ReshapeDesc, {"src": x}, out, shape=shape)
 
 
+@untraced
 def shuffle(x: TensorLike, groups: int, axis: int = 1, *, out: TensorLike | None = None) -> Array:
     """Cuts an axis into `groups` equal runs, and takes one element from each in turn."""
     return call(dnn.ShuffleDesc, {"src": x}, out, groups=groups, axis=axis)
 
 
+@untraced
 def concat(srcs: Sequence[TensorLike], axis: int, *, out: TensorLike | None = None) -> Array:
     """Joins tensors along an axis."""
     return _join(srcs, out, (), {}, descriptor=dnn.ConcatDesc, axis=axis)
 
 
+@untraced
 def sum(
     srcs: Sequence[TensorLike],
     *,

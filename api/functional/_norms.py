@@ -7,9 +7,11 @@ from typing import Any
 
 import primdnn as dnn
 from primdnn.engine.tensor.memory import Array, TensorLike
+from primdnn.engine.untraced import untraced
 from primdnn.functional._call import call
 
 
+@untraced
 def softmax(
     x: TensorLike,
     axis: int = -1,
@@ -23,6 +25,7 @@ def softmax(
     return call(dnn.SoftmaxDesc, {"src": x}, out, post_ops, operands, axis=axis, log=log)
 
 
+@untraced
 def layer_norm(
     x: TensorLike,
     scale: TensorLike | None = None,
@@ -48,6 +51,7 @@ def layer_norm(
     )
 
 
+@untraced
 def batch_norm(
     x: TensorLike,
     scale: TensorLike | None = None,
@@ -75,6 +79,7 @@ def batch_norm(
     )
 
 
+@untraced
 def group_norm(
     x: TensorLike,
     scale: TensorLike | None = None,
@@ -119,6 +124,7 @@ def _norm_desc(
     return descriptor(**fields | {name: name in fields for name in ("scale", "shift")})
 
 
+@untraced
 def lrn(
     x: TensorLike,
     size: int,

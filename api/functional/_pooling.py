@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import primdnn as dnn
 from primdnn.engine import parse
 from primdnn.engine.tensor.memory import Array, TensorLike
+from primdnn.engine.untraced import untraced
 from primdnn.functional._call import call
 from primdnn.primitives.common.window import Padding, PerAxis
 
@@ -17,6 +18,7 @@ _parse_max = parse.one_of(("max",))
 _parse_average = parse.one_of(("avg_include_padding", "avg_exclude_padding"))
 
 
+@untraced
 def max_pool(
     x: TensorLike,
     kernel: PerAxis,
@@ -46,6 +48,7 @@ def max_pool(
     )
 
 
+@untraced
 def avg_pool(
     x: TensorLike,
     kernel: PerAxis,
@@ -75,6 +78,7 @@ def avg_pool(
     )
 
 
+@untraced
 def adaptive_avg_pool(
     x: TensorLike, output_size: int | Sequence[int | None], *, out: TensorLike | None = None
 ) -> Array:
@@ -82,6 +86,7 @@ def adaptive_avg_pool(
     return call(dnn.AdaptivePoolingDesc, {"src": x}, out, output_size=output_size)
 
 
+@untraced
 def roi_pool(
     x: TensorLike,
     rois: Boxes,
@@ -104,6 +109,7 @@ def roi_pool(
     )
 
 
+@untraced
 def roi_align(
     x: TensorLike,
     rois: Boxes,

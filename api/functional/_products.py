@@ -7,10 +7,12 @@ from collections.abc import Sequence
 import primdnn as dnn
 from primdnn._quantized_weights import QuantizedWeights
 from primdnn.engine.tensor.memory import Array, TensorLike
+from primdnn.engine.untraced import untraced
 from primdnn.functional._call import call
 from primdnn.primitives.common.window import Padding, PerAxis
 
 
+@untraced
 def conv(
     x: TensorLike,
     w: TensorLike,
@@ -41,6 +43,7 @@ def conv(
     )
 
 
+@untraced
 def deconv(
     x: TensorLike,
     w: TensorLike,
@@ -73,6 +76,7 @@ def deconv(
     )
 
 
+@untraced
 def matmul(
     x: TensorLike,
     w: TensorLike | QuantizedWeights,
@@ -96,6 +100,7 @@ def matmul(
     return call(dnn.MatmulDesc, tensors, out, post_ops, operands, w.attr, quantize_src=quantize_src)
 
 
+@untraced
 def inner_product(
     x: TensorLike,
     w: TensorLike,

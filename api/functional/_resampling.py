@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 import primdnn as dnn
 from primdnn.engine.tensor.memory import Array, TensorLike
+from primdnn.engine.untraced import untraced
 from primdnn.functional._call import call
 from primdnn.primitives.common.window import PerAxis
 from primdnn.primitives.resampling.descriptor import Scales
 
 
+@untraced
 def resampling(
     x: TensorLike,
     algorithm: str,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from primdnn.engine import parse
 from primdnn.engine.dispatch.engine import Engine
+from primdnn.engine.untraced import untraced
 
 if TYPE_CHECKING:
     from primdnn.graph.frontends.onnx.model import OnnxModel
@@ -31,6 +32,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+@untraced
 def load(source: Any, *, engine: Engine | None = None) -> OnnxModel:
     """A model from a path, bytes or a `ModelProto`. It takes inputs by position or name."""
     with _collector_paused():

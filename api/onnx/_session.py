@@ -12,6 +12,7 @@ import numpy as np
 from primdnn.engine import parse
 from primdnn.engine.dispatch.engine import Engine, thread_count
 from primdnn.engine.errors import Error, invalid, shown
+from primdnn.engine.untraced import untraced
 from primdnn.onnx._load import load
 from primdnn.onnx._options import RunOptions, SessionOptions
 from primdnn.onnx._runtime import CPU_PROVIDER
@@ -68,6 +69,7 @@ class InferenceSession:
         self._model = load(path_or_bytes if source is None else source, engine=engine)
         self._places = {each.name: place for place, each in enumerate(self._model.outputs)}
 
+    @untraced
     def run(
         self,
         output_names: Sequence[str] | None,

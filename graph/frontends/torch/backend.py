@@ -17,6 +17,15 @@ from primdnn.graph.frontends.torch.region import Options, Region
 Function = Callable[..., Any]
 
 
+def _weights_of(module: Any) -> set[str]:
+    """The names of the inputs that Dynamo found in a module, and that the graph does not write."""
+    if (context := TracingContext.try_get()) is None:
+        return set()
+    facts, inputs = context.fw_metadata, module.graph.find_nodes(op="placeholder")
+    unwritten = {*facts.static_input_indices} - {*facts.mutated_inp_runtime_indices}
+    return {node.name for index, node in enumerate(inputs) if index in unwritten}
+
+
 class _Compilers:
     """What `aot_autograd` calls for one captured graph. The forward pass comes first."""
 
@@ -31,10 +40,7 @@ class _Compilers:
         return default_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **others)
 
     def inference(self, module: Any, examples: Sequence[Any]) -> Function:
-        facts, inputs = TracingContext.get().fw_metadata, module.graph.find_nodes(op="placeholder")
-        unwritten = {*facts.static_input_indices} - {*facts.mutated_inp_runtime_indices}
-        weights = {node.name for index, node in enumerate(inputs) if index in unwritten}
-        return self._callable(module, self._partition(module, None, ()), weights)
+        return self._callable(module, self._partition(module, None, ()), _weights_of(module))
 
     def forward(self, module: Any, examples: Sequence[Any]) -> Function:
         partition = self._partition(module, self._first_saved, ())
