@@ -1,0 +1,1 @@
+from tests.peers.torch_backend import watch  # noqa: F401
