@@ -23,6 +23,7 @@ from .engine.errors import (
 from .engine.profile import Profile
 from .engine.runtime.event import Event
 from .engine.runtime.primitive import Primitive
+from .engine.runtime.spinning import set_spin_time
 from .engine.runtime.stream import Plan, Stream
 from .engine.tensor.memory import Memory
 from .engine.tensor.memory_desc import MemoryDesc
@@ -133,5 +134,6 @@ __all__ = [
     "quantized",
     "reorder",
     "set_cache_limit",
+    "set_spin_time",
     "tune",
 ]

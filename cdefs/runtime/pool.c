@@ -8,6 +8,7 @@
 #include "affinity.h"
 #include "machine.h"
 #include "runtime.h"
+#include "spin.h"
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -15,7 +16,8 @@
 #include <stdlib.h>
 
 /* Long enough to bridge the Python between two executions. */
-static const double SPIN_SECONDS = 500e-6;
+#define SPIN_SECONDS 500e-6
+static _Atomic double spin_seconds = SPIN_SECONDS;
 /* The least time between two moves of one worker. */
 static const double MOVE_SECONDS = 2e-3;
 
@@ -46,6 +48,7 @@ static struct {
     _Atomic int callers_cpu;
     _Alignas(128) _Atomic int taken;
     int started;
+    _Alignas(128) _Atomic int runs;
 } pool;
 
 static struct share shares[MAX_THREADS];
@@ -93,10 +96,26 @@ static void leave_callers_cpu(double *next_try)
     *next_try = monotonic_seconds() + MOVE_SECONDS;
 }
 
+double primdnn_set_spin_time(double seconds)
+{
+    return atomic_exchange_explicit(&spin_seconds, seconds, memory_order_relaxed);
+}
+
+void pool_count_run(int change)
+{
+    atomic_fetch_add_explicit(&pool.runs, change, memory_order_relaxed);
+}
+
+static int keeps_spinning(double idle_seconds)
+{
+    return idle_seconds < atomic_load_explicit(&spin_seconds, memory_order_relaxed) ||
+           (idle_seconds < SPIN_SECONDS && atomic_load_explicit(&pool.runs, memory_order_relaxed));
+}
+
 static uint64_t await_job(int self, uint64_t last_serial)
 {
     uint64_t gate;
-    double deadline = monotonic_seconds() + SPIN_SECONDS;
+    double start = monotonic_seconds();
     do {
         for (int i = 0; i < 256; i++) {
             gate = atomic_load_explicit(&pool.gate, memory_order_relaxed);
@@ -105,7 +124,7 @@ static uint64_t await_job(int self, uint64_t last_serial)
             spin_hint();
         }
         sched_yield();
-    } while (monotonic_seconds() < deadline);
+    } while (keeps_spinning(monotonic_seconds() - start));
 
     /* Sequential consistency: either this sees the new gate, or the caller sees `asleep`. */
     struct worker *me = &workers[self];
@@ -147,6 +166,7 @@ static void *worker_main(void *arg)
 static void forget_workers(void)
 {
     pool.started = 0;
+    atomic_store_explicit(&pool.runs, 0, memory_order_relaxed);
     atomic_store_explicit(&pool.gate, 0, memory_order_relaxed);
     atomic_store_explicit(&pool.taken, 0, memory_order_relaxed);
 }

@@ -74,6 +74,7 @@ int primdnn_run_steps(struct runner *runner, const struct step *steps, int64_t c
     uint64_t float_mode = float_mode_for(runner->flush_denormals);
     uint64_t callers_mode = swap_float_mode(float_mode);
     runner->fault.code = 0;
+    pool_count_run(1);
     for (int64_t i = 0; i < count && !runner->fault.code; i++) {
         double start = seconds ? monotonic_seconds() : 0;
         run_step(runner, &steps[i], bases, float_mode);
@@ -81,6 +82,7 @@ int primdnn_run_steps(struct runner *runner, const struct step *steps, int64_t c
         if (seconds)
             seconds[i] = monotonic_seconds() - start;
     }
+    pool_count_run(-1);
     swap_float_mode(callers_mode);
     return runner->fault.code != 0;
 }
@@ -93,7 +95,9 @@ int primdnn_run(struct runner *runner, const struct program *program, const uint
     uint64_t float_mode = float_mode_for(runner->flush_denormals);
     uint64_t callers_mode = swap_float_mode(float_mode);
     runner->fault.code = 0;
+    pool_count_run(1);
     run_program(runner, program, slots, threads, float_mode);
+    pool_count_run(-1);
     swap_float_mode(callers_mode);
     return runner->fault.code != 0;
 }

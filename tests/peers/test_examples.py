@@ -36,6 +36,12 @@ def labels_in(output):
     return {label: float(p) for p, label in re.findall(r"(?m)^ (0\.\d+)  ([^,\n]+)", output)}
 
 
+def test_a_compiled_pytorch_module_learns_the_digits():
+    result = run("train_torch.py")
+    found = re.search(r"accuracy ([\d.]+)%.*differs by ([\d.e+-]+)", result.stdout)
+    assert found and float(found[1]) > 95 and float(found[2]) < 1e-3, result.stderr
+
+
 def test_resnet50_gives_pytorchs_probabilities():
     result = run("resnet50.py")
     expected = {"Egyptian cat": 0.498, "tabby": 0.249, "tiger cat": 0.225}

@@ -66,7 +66,8 @@ def test_a_training_step_with_dropout(name, watch):
         torch.manual_seed(1)
         y = run(**inputs)[0]
         y.backward(torch.arange(y.numel()).cos().reshape(y.shape))
-        gradients = [p.grad.flatten() for p in model.parameters() if p.grad is not None]
+        # `torch.compile` gives zeros, and not None, for the parameters of an unused output.
+        gradients = [(p * 0 if p.grad is None else p.grad).flatten() for p in model.parameters()]
         results.append((y, torch.cat(gradients), list(model.buffers())))
     assert_same(*results, 2e-4)
     assert watch.runs >= 2 and not watch.fallen_regions

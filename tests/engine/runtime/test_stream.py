@@ -239,3 +239,17 @@ def test_the_callers_rounding_mode_is_ignored_and_restored(engine, mode):
             libm.fesetround(0)
         assert np.array_equal(y, np.rint(x))
         assert before.tolist() == after.tolist() != (x[:8] / np.float32(3)).tolist()
+
+
+def test_the_spin_time_can_be_changed():
+    product = Product()
+    assert dnn.set_spin_time(0) == 0.0005
+    try:
+        for _ in range(3):
+            assert np.array_equal(
+                dnn.functional.matmul(product.a, product.b), product.a @ product.b
+            )
+        with pytest.raises(dnn.InvalidArgumentsError, match="seconds is -1, but it must be from 0"):
+            dnn.set_spin_time(-1)
+    finally:
+        assert dnn.set_spin_time(0.0005) == 0
