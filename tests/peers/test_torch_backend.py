@@ -32,7 +32,8 @@ class Net(nn.Module):
         x = self.stem(x)
         low = TF.max_pool2d(x, 2)
         low = TF.silu(self.branch(low)) + low
-        x = torch.cat([TF.interpolate(x, low.shape[2:], mode="bilinear"), self.grow(low)[..., ::2, ::2]], 1)  # fmt: skip
+        x = TF.interpolate(x, low.shape[2:], mode="bilinear")
+        x = torch.cat([x, self.grow(low)[..., ::2, ::2]], 1)
         return self.head(TF.adaptive_avg_pool2d(x, 1).flatten(1)), x
 
 

@@ -54,7 +54,7 @@ def compiled(function, dynamic=None, **options):
 
 
 def assert_same(ours, theirs, tolerance=2e-5, strides=True, least=1e-2):
-    """The same types and strides. Floats are within a share of the largest finite one, or of `least`."""
+    """The same types and strides. Floats may differ by a share of the largest, or of `least`."""
     pairs = list(zip(tree_leaves(ours), tree_leaves(theirs), strict=True))
     assert pairs
     for a, b in pairs:
