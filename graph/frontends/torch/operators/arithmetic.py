@@ -113,7 +113,8 @@ def _comparison(algorithm: str) -> Callable[..., Value]:
     def compare(call: Call, x: Value, y: Any) -> Value:
         other = call.example(1)
         dtype = torch.result_type(call.example(0), 1 if type(other) is torch.SymInt else other)
-        return ops.binary(*[_tensor(call, each, data_type_of(dtype)) for each in (x, y)], algorithm)
+        x, y = (_tensor(call, each, data_type_of(dtype)) for each in (x, y))
+        return ops.binary(x, y, algorithm)
 
     return compare
 
