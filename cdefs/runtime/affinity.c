@@ -20,7 +20,7 @@ void primdnn_place_workers(const int *cpus, int count)
         atomic_store_explicit(&is_worker_cpu[cpu], wanted[cpu], memory_order_relaxed);
 }
 
-void move_to_worker_cpus(void)
+void move_to_worker_cpus(pthread_t thread)
 {
     cpu_set_t set;
     CPU_ZERO(&set);
@@ -28,7 +28,7 @@ void move_to_worker_cpus(void)
         if (atomic_load_explicit(&is_worker_cpu[cpu], memory_order_relaxed))
             CPU_SET(cpu, &set);
     if (CPU_COUNT(&set))
-        sched_setaffinity(0, sizeof set, &set);
+        pthread_setaffinity_np(thread, sizeof set, &set);
 }
 
 int current_cpu(void)
@@ -49,10 +49,10 @@ void keep_off_cpu(pthread_t thread, int cpu, struct saved_cpus *saved)
     saved->is_saved = CPU_COUNT(&set) && !pthread_setaffinity_np(thread, sizeof set, &set);
 }
 
-void restore_cpus(struct saved_cpus *saved)
+void restore_cpus(pthread_t thread, struct saved_cpus *saved)
 {
     if (saved->is_saved)
-        sched_setaffinity(0, sizeof(cpu_set_t), (const cpu_set_t *)saved->set);
+        pthread_setaffinity_np(thread, sizeof(cpu_set_t), (const cpu_set_t *)saved->set);
     saved->is_saved = 0;
 }
 
@@ -68,9 +68,9 @@ void keep_off_cpu(pthread_t thread, int cpu, struct saved_cpus *saved)
     (void)thread, (void)cpu, (void)saved;
 }
 
-void restore_cpus(struct saved_cpus *saved)
+void restore_cpus(pthread_t thread, struct saved_cpus *saved)
 {
-    (void)saved;
+    (void)thread, (void)saved;
 }
 
 void primdnn_place_workers(const int *cpus, int count)
@@ -78,8 +78,9 @@ void primdnn_place_workers(const int *cpus, int count)
     (void)cpus, (void)count;
 }
 
-void move_to_worker_cpus(void)
+void move_to_worker_cpus(pthread_t thread)
 {
+    (void)thread;
 }
 
 #endif

@@ -1,8 +1,8 @@
 #pragma once
 #include <pthread.h>
 
-/* Moves the calling thread to the CPUs that `primdnn_place_workers` named, if it was called. */
-void move_to_worker_cpus(void);
+/* Moves a thread to the CPUs that `primdnn_place_workers` named, if it was called. */
+void move_to_worker_cpus(pthread_t thread);
 
 /* The CPU that runs this thread, or -1 if that is unknown. */
 int current_cpu(void);
@@ -16,5 +16,13 @@ struct saved_cpus {
 /* Does nothing if the thread has no other CPU, or if `saved` is in use. */
 void keep_off_cpu(pthread_t thread, int cpu, struct saved_cpus *saved);
 
-/* Undoes `keep_off_cpu` for the calling thread, which then stays where it is. */
-void restore_cpus(struct saved_cpus *saved);
+/* Undoes `keep_off_cpu`. A thread that is awake stays where it is. */
+void restore_cpus(pthread_t thread, struct saved_cpus *saved);
+
+/* For a thread that is awake. It is free to come back. */
+static inline void move_off_cpu(pthread_t thread, int cpu)
+{
+    struct saved_cpus saved = {0};
+    keep_off_cpu(thread, cpu, &saved);
+    restore_cpus(thread, &saved);
+}

@@ -13,7 +13,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
 /* Long enough to bridge the Python between two executions. */
 #define SPIN_SECONDS 500e-6
@@ -90,9 +89,7 @@ static void leave_callers_cpu(double *next_try)
     if (cpu < 0 || cpu != atomic_load_explicit(&pool.callers_cpu, memory_order_relaxed) ||
         monotonic_seconds() < *next_try)
         return;
-    struct saved_cpus cpus = {0};
-    keep_off_cpu(pthread_self(), cpu, &cpus);
-    restore_cpus(&cpus);
+    move_off_cpu(pthread_self(), cpu);
     *next_try = monotonic_seconds() + MOVE_SECONDS;
 }
 
@@ -135,7 +132,7 @@ static uint64_t await_job(int self, uint64_t last_serial)
         if (invites(gate, self, last_serial))
             break;
         pthread_cond_wait(&me->wake, &me->mutex);
-        restore_cpus(&me->cpus);
+        restore_cpus(pthread_self(), &me->cpus);
     }
     atomic_store_explicit(&me->asleep, 0, memory_order_relaxed);
     pthread_mutex_unlock(&me->mutex);
@@ -145,6 +142,9 @@ static uint64_t await_job(int self, uint64_t last_serial)
 static void *worker_main(void *arg)
 {
     int self = (int)(intptr_t)arg;
+    /* It may not change its own CPUs until its creator has finished setting them. */
+    pthread_mutex_lock(&workers[self].mutex);
+    pthread_mutex_unlock(&workers[self].mutex);
     double next_move = 0;
     for (uint64_t serial = 0;;) {
         uint64_t gate = await_job(self, serial);
@@ -176,26 +176,7 @@ __attribute__((constructor)) static void watch_for_forks(void)
     pthread_atfork(NULL, NULL, forget_workers);
 }
 
-struct launch {
-    void *(*body)(void *), *arg;
-    struct saved_cpus cpus;
-    _Atomic int is_placed;
-};
-
-static void *launch_thread(void *arg)
-{
-    struct launch *launch = arg;
-    while (!atomic_load_explicit(&launch->is_placed, memory_order_acquire))
-        sched_yield();
-    restore_cpus(&launch->cpus);
-    move_to_worker_cpus();
-    void *(*body)(void *) = launch->body;
-    arg = launch->arg;
-    free(launch);
-    return body(arg);
-}
-
-static int start_without_signals(pthread_t *thread, void *(*body)(void *), void *arg)
+int start_thread(pthread_t *thread, void *(*body)(void *), void *arg)
 {
     sigset_t blocked, before;
     sigfillset(&blocked);
@@ -209,23 +190,11 @@ static int start_without_signals(pthread_t *thread, void *(*body)(void *), void 
     int failed = pthread_create(thread, &attr, body, arg);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attr);
-    return failed;
-}
-
-int start_thread(pthread_t *thread, void *(*body)(void *), void *arg)
-{
-    struct launch *launch = calloc(1, sizeof *launch);
-    if (!launch)
-        return 1;
-    launch->body = body;
-    launch->arg = arg;
-    if (start_without_signals(thread, launch_thread, launch)) {
-        free(launch);
-        return 1;
+    if (!failed) {
+        move_to_worker_cpus(*thread);
+        move_off_cpu(*thread, current_cpu());
     }
-    keep_off_cpu(*thread, current_cpu(), &launch->cpus);
-    atomic_store_explicit(&launch->is_placed, 1, memory_order_release);
-    return 0;
+    return failed;
 }
 
 /* Returns how many of `threads` exist. */
@@ -237,8 +206,12 @@ static int start_workers(int threads)
         workers[i].cpus.is_saved = 0;
         atomic_store_explicit(&workers[i].asleep, 0, memory_order_relaxed);
         if (pthread_mutex_init(&workers[i].mutex, NULL) ||
-            pthread_cond_init(&workers[i].wake, NULL) ||
-            start_thread(&workers[i].thread, worker_main, (void *)i))
+            pthread_cond_init(&workers[i].wake, NULL))
+            break;
+        pthread_mutex_lock(&workers[i].mutex);
+        int failed = start_thread(&workers[i].thread, worker_main, (void *)i);
+        pthread_mutex_unlock(&workers[i].mutex);
+        if (failed)
             break;
         pthread_detach(workers[i].thread);
         pool.started++;
