@@ -27,11 +27,13 @@ enum fusion_kind {
  *     clamp(x * src_scale * weights_scale + bias + sum_scale * (addend - sum_zero_point))
  *         / dst_scale + dst_zero_point
  * The ints index the epilogue's operands, and are 0 when absent; but `addend` may be dst.
- * Only `weights_scale`, `bias` and `addend` may vary. */
+ * Only `weights_scale`, `bias` and `addend` may vary. The epilogue's last `activations` stages are
+ * left out of it. They then run in place on dst, which is f32. */
 struct fusion {
     enum fusion_kind kind;
     int src_scale, weights_scale, bias, has_addend, addend, has_clamp, dst_scale, dst_zero_point;
     float sum_scale, sum_zero_point, low, high;
+    int activations;
 };
 
 /* Where sums go. The zero points index the epilogue's operands too. */

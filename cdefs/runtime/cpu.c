@@ -57,6 +57,9 @@ int primdnn_cpu_has(const char *feature)
     if (!strcmp(feature, "avx512"))
         return has_all(saved_state, 0xe6) &&
                has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+    /* Zen 4, which is AMD's family 19h, has 256-bit units. */
+    if (!strcmp(feature, "halved_avx512"))
+        return __get_cpuid(1, &a, &b, &c, &d) && (a & 0xff00f00) == 0xa00f00;
     if (!strcmp(feature, "vnni"))
         return has_all(c, bit_AVX512VNNI);
     /* The rest are in subleaf 1, and `a` holds the number of the last subleaf. */

@@ -29,6 +29,11 @@ class Isa(NamedTuple):
     kernels: dict[str, Kernel]
 
 
+def vector_passes(isa: Isa) -> int:
+    """2 where the CPU runs each vector as two halves, and otherwise 1."""
+    return 2 if isa.vlen == 16 and _HALVES_AVX512 else 1
+
+
 def _text(pointer: Any) -> str:
     return str(ffi.string(pointer), "ascii")
 
@@ -55,6 +60,7 @@ def _load() -> dict[str, Isa]:
     return found
 
 
+_HALVES_AVX512 = lib.primdnn_cpu_has(b"halved_avx512")
 # Those that run on this CPU, from the least capable to the most.
 AVAILABLE = _load()
 # Every name that some CPU has, each family in the same order.

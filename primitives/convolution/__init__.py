@@ -15,11 +15,13 @@ from primdnn.primitives.convolution.planar import Planar
 from primdnn.primitives.convolution.reference import ReferenceConvolution
 from primdnn.primitives.convolution.unfolded import UnfoldedGemm, UnfoldedGemv
 from primdnn.primitives.convolution.winograd import WinogradF23, WinogradF43
+from primdnn.primitives.convolution.winograd_line import WinogradLine
 from primdnn.primitives.convolution.winograd_training import PlainWinograd, WinogradGradient
 
 ConvolutionDesc.implementations = DeconvolutionDesc.implementations = (
     WinogradF43,
     WinogradF23,
+    WinogradLine,
     IntegerGroups,
     Depthwise,
     DepthwiseCells,

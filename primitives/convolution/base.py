@@ -5,8 +5,10 @@ from copy import copy
 from itertools import accumulate
 
 from primdnn.engine.dispatch.implementation import C, Implementation
+from primdnn.engine.jobs.isa import vector_passes
 from primdnn.engine.jobs.program import Program, Ref, Tensor
 from primdnn.engine.tensor.memory_desc import strided
+from primdnn.primitives.common.product.blocking import with_weights
 from primdnn.primitives.common.product.epilogue import ProductEpilogue, product_epilogue
 from primdnn.primitives.common.product.image import add_zero_point_check
 from primdnn.primitives.common.product.output import Output, output_of
@@ -32,6 +34,13 @@ class ActivationImplementation(Implementation[ConvolutionProblem, C]):
         """Declines an adjoint with too many."""
         few = self.problem.phase_count <= MAX_PHASES
         self.require(few, f"needs strides whose product is at most {MAX_PHASES}")
+
+    def with_weights(self, cycles: float, config: C) -> float:
+        """The time of arithmetic during which the weights are fetched.
+
+        Costs count two vectors a cycle, so where vectors take longer, memory counts for less.
+        """
+        return with_weights(cycles, config.layouts["weights"].nbytes // vector_passes(self.isa))
 
     def channel_steps(self) -> tuple[Steps, Steps, Steps]:
         """In the weights: the groups, a group's source channels, and its result channels."""

@@ -13,7 +13,6 @@ from primdnn.primitives.common.product.blocking import (
     ENOUGH_ITEMS,
     even_block,
     tile_cycles,
-    with_weights,
 )
 from primdnn.primitives.common.product.epilogue import product_epilogue
 from primdnn.primitives.common.product.image import Image
@@ -80,7 +79,7 @@ class Col2im(ActivationImplementation[Col2imConfig]):
         cycles = problem.groups * cycles + result.size * (
             0.3 if is_contiguous_along(result, 1) else 2
         )
-        return with_weights(cycles, config.layouts["weights"].nbytes)
+        return self.with_weights(cycles, config)
 
     def plan(self, config: Col2imConfig, program: Program) -> None:
         problem, isa, word, (d, h, w) = self.problem, self.isa, config.word, self.problem.windows

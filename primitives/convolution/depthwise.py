@@ -131,7 +131,10 @@ class Depthwise(ActivationImplementation[PanelConfig]):
             return False
         if d.kernel * h.extent > lib.DEPTHWISE_MAX_LINES or w.extent > 64 or w.stride > 4:
             return False
-        # A strided window uses each input too seldom to repay a plain copy. But pixels that are a
-        # multiple of 1 KiB apart compete for a few of L1's sets.
+        # A plain copy is not repaid by a strided window, which uses each input too seldom, or by
+        # one that has an unrolled form. But pixels that lie a large power of two apart compete for
+        # a few of L1's sets.
         is_plain = src.dtype is F32 and self.problem.groups % self.isa.vlen == 0
-        return not is_plain or w.stride == 1 or src.strides[4] % 1024 == 0
+        is_unrolled = w.kernel in (3, 5, 7) and w.dilation == 1
+        competes = src.strides[4] % max(1024, 128 * self.isa.vlen) == 0
+        return not is_plain or competes or (w.stride == 1 and not is_unrolled)

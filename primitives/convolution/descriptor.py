@@ -94,10 +94,11 @@ class ConvolutionDesc(_WindowedDesc):
 
     `padding="same"` gives `ceil(size / stride)` outputs on each axis, with any odd zero at the end.
 
-    `algorithm="auto"` may choose Winograd for 3 x 3 taps; `direct` forbids it, and `winograd`
-    demands it. Its error follows the size of the inputs, and not that of the outputs. With R the
-    largest input times the sum of a filter's absolute weights, it is usually near 1e-6 R, and under
-    5e-4 R. It may overflow once R or an input passes 1e35, and it spreads a NaN over its tile.
+    `algorithm="auto"` may choose Winograd where windows overlap; `direct` forbids it, and
+    `winograd` demands it. Its error follows the size of the inputs, and not that of the outputs.
+    With R the largest input times the sum of a filter's absolute weights, it is usually near
+    1e-6 R, and under 5e-4 R. It may overflow once R or an input passes 1e35, and it spreads a NaN
+    over its tile.
     """
 
     kind = "convolution"

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.memory_desc import MemoryDesc, is_contiguous_along
-from primdnn.primitives.common.product.blocking import tile_cycles, with_weights
+from primdnn.primitives.common.product.blocking import tile_cycles
 from primdnn.primitives.common.product.gemm import Batch, add_gemm
 from primdnn.primitives.common.product.image import Image, pack_source, padded_sizes
 from primdnn.primitives.common.product.panels import (
@@ -81,7 +81,7 @@ class TiledConvolution(ActivationImplementation[Tiled]):
             taps, depth = (taps, depth * w.kernel) if merges_taps else (taps * w.kernel, depth)
             cycles += tile_cycles(self.isa, rows, problem.result_channels, depth, taps)
             cycles += rows * (taps * (1 if merges_taps else 3) + 2)
-        return with_weights(problem.groups * cycles, config.layouts["weights"].nbytes)
+        return self.with_weights(problem.groups * cycles, config)
 
     def add_phases(self, config: Tiled, program: Program, src: Image, *, gather: bool) -> None:
         """One job for each phase. A packed source of a single phase has its windows already."""

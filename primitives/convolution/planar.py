@@ -8,7 +8,7 @@ from primdnn.engine.dispatch.implementation import Config
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.layout import ceil_div, round_up
-from primdnn.primitives.common.product.blocking import even_block, unpacked_cycles, with_weights
+from primdnn.primitives.common.product.blocking import even_block, unpacked_cycles
 from primdnn.primitives.common.product.image import Image
 from primdnn.primitives.common.window import NO_AXIS, Window, as_5d, without_unit_axes
 from primdnn.primitives.convolution.base import ActivationImplementation
@@ -115,7 +115,7 @@ class Planar(ActivationImplementation[Config]):
     def cycles(self, config: Config) -> float:
         cycles = sum(map(self._phase_cycles, self.problem.phases.phases))
         cycles += unpacked_cycles(self.problem.args["weights"])
-        return with_weights(cycles, config.layouts["weights"].nbytes)
+        return self.with_weights(cycles, config)
 
     def plan(self, config: Config, program: Program) -> None:
         problem, vlen, weights = self.problem, self.isa.vlen, program.tensors["weights"]

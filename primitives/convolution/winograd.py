@@ -10,24 +10,20 @@ from primdnn.engine.jobs.program import Program, Tensor
 from primdnn.engine.tensor.data_type import F32, S8
 from primdnn.engine.tensor.layout import ceil_div, round_up
 from primdnn.engine.tensor.memory_desc import Packing, packed
-from primdnn.primitives.common.product.blocking import (
-    Blocking,
-    even_block,
-    tile_cycles,
-    with_weights,
-)
 from primdnn.primitives.common.product.epilogue import product_epilogue
 from primdnn.primitives.common.product.image import Image
 from primdnn.primitives.common.product.panels import packing_isa
 from primdnn.primitives.common.window import Window, as_5d
-from primdnn.primitives.convolution.base import ActivationImplementation
+from primdnn.primitives.convolution.points import PointProducts, Products
 from primdnn.primitives.convolution.problem import Direction
 
 FORMAT, VERSION = "winograd", 1
-# The transforms amplify rounding errors, so sums are blocked more finely than elsewhere.
-BLOCK_DEPTH = 256
-# The register tiles in an item that transforms its own inputs, and in one that does not.
-FUSED_TILES, SHARED_TILES = 4, 9
+
+
+def tiles_along(w: Window, m: int) -> int:
+    """How many tiles cover an axis, if each has m outputs that lie a dilation apart."""
+    whole, rest = divmod(w.output, m * w.dilation)
+    return whole * w.dilation + min(rest, w.dilation)
 
 
 @dataclass(frozen=True)
@@ -38,7 +34,7 @@ class WinogradConfig(Config):
     points: int
 
 
-class Winograd(ActivationImplementation[WinogradConfig]):
+class Winograd(PointProducts[WinogradConfig]):
     """F(m x m, 3 x 3): (m + 2)^2 multiplications for m^2 outputs, where direct takes 9 m^2.
 
     A dilated problem is one of dilation 1 on each phase of the image. Depth taps join the sum.
@@ -74,82 +70,32 @@ class Winograd(ActivationImplementation[WinogradConfig]):
         }
         return WinogradConfig(layouts, depth, points)
 
-    def _tiles(self, w: Window) -> int:
-        whole, rest = divmod(w.output, self.m * w.dilation)
-        return whole * w.dilation + min(rest, w.dilation)
-
-    def _rows(self) -> int:
-        d, h, w = self.problem.phases.phases[0].windows
-        return self.problem.images * d.output * self._tiles(h) * self._tiles(w)
+    def _products(self, config: WinogradConfig) -> Products:
+        problem, (d, h, w) = self.problem, self.problem.phases.phases[0].windows
+        wide, cols = tiles_along(w, self.m), problem.result_channels
+        rows = problem.images * d.output * tiles_along(h, self.m) * wide
+        return Products(config.points, rows, cols, config.depth, d.kernel, wide * h.dilation)
 
     def cycles(self, config: WinogradConfig) -> float:
-        problem, isa, rows = self.problem, self.isa, self._rows()
-        depth_taps = problem.windows[0].kernel
-        channels, cols = config.depth, problem.result_channels
-        products = config.points * tile_cycles(isa, rows, cols, channels, depth_taps)
-        vectors = depth_taps * ceil_div(channels, isa.vlen) + ceil_div(cols, isa.vlen)
-        transforms = rows * (150 + vectors * config.points * 5)
-        return with_weights(1.08 * products, config.layouts["weights"].nbytes) + transforms + 3000
+        shape, vlen = self._products(config), self.isa.vlen
+        vectors = shape.taps * ceil_div(shape.depth, vlen) + ceil_div(shape.cols, vlen)
+        transforms = shape.rows * (150 + vectors * shape.points * 5)
+        return self.with_weights(1.08 * self.product_cycles(shape), config) + transforms + 3000
 
     def plan(self, config: WinogradConfig, program: Program) -> None:
-        problem, isa, rows = self.problem, self.isa, self._rows()
+        problem = self.problem
         src = Image.of(program.tensors[problem.source], problem.phases.phases[0].windows)
-        cols = problem.result_channels
-        row_stride = src.windows[0].kernel * round_up(config.depth, isa.vlen)
-        if row_stride % 256 == 0:
-            row_stride += 16
-        blocking, is_fused = self._blocking(rows, cols, program.threads)
-        block_rows = blocking.block_rows(isa)
-        # An odd number of cache lines spreads the points over the cache's sets.
-        point_stride = (ceil_div((block_rows if is_fused else rows) * row_stride, 16) | 1) * 16
-        pass_cols = min(blocking.block_cols, 4 * isa.vlen if problem.is_integer else isa.tile_cols)
-        products = config.points * (block_rows * pass_cols + 32)
-        lines = self.m * lib.LINE_PIXELS * pass_cols
         self.check_zero_point(program)
-        input_rows = ceil_div(256, row_stride)
         params = {
+            "form": lib.WINOGRAD_SQUARE,
             "src": src.struct(),
             "weights": program.ref("weights"),
             "m": self.m,
-            "depth": config.depth,
-            "tiles_high": self._tiles(src.windows[1]),
-            "tiles_wide": self._tiles(src.windows[2]),
-            "point_stride": point_stride,
-            "row_stride": row_stride,
-            "input_rows": input_rows,
-            "block_depth": even_block(config.depth, BLOCK_DEPTH, 16),
-            "pass_cols": pass_cols,
-            "blocking": blocking,
-            "inputs": program.book(
-                "inputs", config.points * point_stride, F32, per_thread=is_fused
-            ),
-            "products": program.book("products", products, F32, per_thread=True),
-            "lines": program.book("lines", lines, F32, per_thread=True),
+            "tiles_high": tiles_along(src.windows[1], self.m),
+            "tiles_wide": tiles_along(src.windows[2], self.m),
             "output": self.output(program, product_epilogue(problem, program)),
         }
-        if not is_fused:
-            cycles = rows * row_stride * config.points / 2
-            program.add_job(
-                "winograd_inputs", params, items=ceil_div(rows, input_rows), cycles=cycles
-            )
-        kernel = "winograd_int8" if problem.is_integer else "winograd"
-        program.add_job(kernel, params, items=blocking.items, cycles=self.cycles(config))
-
-    def _blocking(self, rows: int, cols: int, threads: int) -> tuple[Blocking, bool]:
-        """Also says whether each item transforms its own inputs, which then stay in its cache.
-
-        That is faster, but gives fewer items. Neither way changes the order of any sum.
-        """
-        isa, tiles = self.isa, ceil_div(rows, self.isa.tile_rows)
-        if (row_blocks := tiles // FUSED_TILES) >= max(8, 4 * threads):
-            row_blocks -= row_blocks % threads
-            return Blocking(rows, cols, row_blocks, round_up(cols, isa.tile_cols), False), True
-        block_cols = 4 * isa.vlen if self.problem.is_integer else isa.tile_cols
-        wanted = ceil_div(max(8, 2 * threads), ceil_div(cols, block_cols))
-        row_blocks = max(
-            ceil_div(tiles, SHARED_TILES), min(wanted, ceil_div(tiles, 1 if threads > 8 else 3))
-        )
-        return Blocking(rows, cols, row_blocks, block_cols, rows_fastest=cols > rows), False
+        self.add_products(program, self._products(config), params)
 
 
 class WinogradF43(Winograd):

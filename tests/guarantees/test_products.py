@@ -12,12 +12,13 @@ TERMS = 1 << 18
 LAPLACIAN = np.float32([[[[0, 1, 0], [1, -4, 1], [0, 1, 0]]]])
 
 
-def winograd_error(engine, x, w):
+def winograd_error(engine, x, w, **geometry):
     """The worst error, over the largest input times the sum of a filter's absolute weights."""
-    desc = dnn.ConvolutionDesc(src=md(x), weights=md(w), algorithm="winograd")
+    desc = dnn.ConvolutionDesc(src=md(x), weights=md(w), algorithm="winograd", **geometry)
     reach = np.float64(abs(x).max()) * np.float64(abs(w)).sum((1, 2, 3))[:, None, None]
+    expected = oracle.convolution(x, w, **geometry)
     results = run_all(engine, desc, src=x, weights=w).values()
-    return np.max([abs(each["dst"] - oracle.convolution(x, w)) / reach for each in results])
+    return np.max([abs(each["dst"] - expected) / reach for each in results])
 
 
 def test_winograds_error_follows_the_inputs_where_the_outputs_cancel(engine, rng):
@@ -33,6 +34,20 @@ def test_winograds_worst_error_and_its_range(engine, rng, channels, size):
     x[0] = size * np.outer(*[[1, 1, -1, -1, 1, 1]] * 2)
     w = np.eye(9).reshape(9, 1, 3, 3) * rng.uniform(0.5, 1, (9, 1, 1, 1)) / channels
     assert winograd_error(engine, *(np.float32(np.repeat(a, channels, 1)) for a in (x, w))) < 5e-4
+
+
+@pytest.mark.parametrize(("taps", "stride"), [(2, 1), (4, 1), (5, 1), (6, 1), (7, 1), (13, 2)])
+def test_winograds_error_along_one_axis(engine, rng, taps, stride):
+    """The worst as above, at the end of its range; and then a network's usual weights."""
+    x = rng.choice([-1e35, 1e35], (64, 1, 1, 10 * stride)) * rng.uniform(0.9, 1, (64, 1, 1, 1))
+    w = np.resize(np.eye(taps), (32, 1, 1, taps)) * rng.uniform(0.5, 1, (32, 1, 1, 1)) / 256
+    x, w = (np.float32(np.repeat(a, 256, 1)) for a in (x, w))
+    assert winograd_error(engine, x, w, strides=stride) < 5e-4
+
+    x, w = rng.random((1, 1024, 1, 40), np.float32), rng.standard_normal((32, 1024, 1, taps), "f")
+    desc = dnn.ConvolutionDesc(src=md(x), weights=md(w), strides=stride, algorithm="winograd")
+    expected = oracle.convolution(x, w, strides=stride)
+    check(engine, desc, expected=expected, tolerance=2e-5, src=x, weights=w)
 
 
 GEOMETRIES = [

@@ -97,13 +97,22 @@ def test_deconvolution_in_every_direction(engine, rng, c):
 
 
 @pytest.mark.parametrize("c", [NAMED[i] for i in (3, 4, 5, 9, 18, 19)], ids=str)
-@pytest.mark.parametrize("chain", ["sum", "residual", "long"])
+@pytest.mark.parametrize("chain", ["sum", "residual", "activations", "long"])
 def test_post_ops(engine, rng, c, chain):
     x, w, old, other, row = normal(rng, c.x, c.w, c.y, c.y, c.y[-1:])
     y = oracle.convolution(x, w, **c.geometry)
     post_ops, inputs, expected = {
         "sum": ([dnn.PostOp.sum(), RELU], {"dst": old}, np.maximum(y + old, 0)),
         "residual": ([dnn.PostOp.binary("add", md(other, "any"))], {"post_op_0": other}, y + other),
+        "activations": (
+            [
+                dnn.PostOp.eltwise("hardswish"),
+                dnn.PostOp.eltwise("linear", 2, -1),
+                dnn.PostOp.eltwise("abs"),
+            ],
+            {},
+            abs(2 * y * np.clip(y / 6 + 0.5, 0, 1) - 1),
+        ),
         "long": (
             [
                 dnn.PostOp.eltwise("relu", 0.25),
@@ -300,7 +309,43 @@ def test_winograd_keeps_its_error_bound_over_many_channels(engine, rng):
     expected = oracle.convolution(x, w, padding=1)
     results = check(engine, desc, expected=expected, tolerance=2e-5, src=x, weights=w)
     names = {name.split(":")[0] for name in results}
-    assert names == {"winograd_f43", "winograd_f23", "winograd_plain"}
+    assert names == {"winograd_f43", "winograd_f23", "winograd_1d", "winograd_plain"}
+
+
+LINES = [
+    *[case((1, 20, 37), 32, (k,), padding=k // 2) for k in (2, 3, 4, 5, 6, 7, 8, 15)],
+    case((2, 16, 70), 80, (7,), padding=36, dilation=12),
+    case((1, 3, 300), 16, (3,), padding=40, dilation=40),
+    case((1, 16, 1700), 16, (5,), padding=4, dilation=2),
+    case((2, 5, 41), 33, (11,), padding=((7, 2),), strides=3),
+    case((1, 17, 13, 6), 32, (7, 1), padding=(3, 1), dilation=(2, 1), strides=(1, 2)),
+    case((1, 4, 3, 11, 5), 32, (2, 4, 2), padding=1, strides=2),
+]
+
+
+@pytest.mark.parametrize("c", LINES, ids=str)
+@pytest.mark.parametrize("has_activation", [False, True])
+def test_winograd_along_one_axis(engine, rng, c, has_activation):
+    x, w, b, other = normal(rng, c.x, c.w, c.w[:1], c.y)
+    tensors = {"src": md(x, "any"), "weights": md(w, "any"), "bias": md(b)}
+    desc = dnn.ConvolutionDesc(**tensors, **c.geometry)
+    post_ops = [dnn.PostOp.binary("add", md(other, "any"))]
+    y = oracle.convolution(x, w, **c.geometry) + other
+    y += oracle.by_channel(b, y)
+    if has_activation:
+        post_ops, y = [*post_ops, dnn.PostOp.eltwise("relu", 0.25)], np.where(y < 0, y / 4, y)
+    inputs = {"src": x, "weights": w, "bias": b, "post_op_0": other}
+    attr = dnn.Attr(post_ops=post_ops)
+    check(engine, desc, attr, expected=y, tolerance=2e-5, impl="winograd_1d", **inputs)
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(8, 4), (5, 2), (7, 1)])
+def test_winograd_along_one_axis_of_a_deconvolution(engine, rng, kernel, stride):
+    x, w = normal(rng, (2, 9, 21), (9, 32, kernel))
+    geometry = {"strides": stride, "padding": 2}
+    desc = dnn.DeconvolutionDesc(src=md(x, "any"), weights=md(w, "any"), **geometry)
+    y = oracle.adjoint(x, w, (20 * stride + kernel - 4,), **geometry)
+    check(engine, desc, expected=y, tolerance=2e-5, impl="winograd_1d", src=x, weights=w)
 
 
 @pytest.mark.parametrize("prop_kind", ["forward_inference", "backward_data", "backward_weights"])

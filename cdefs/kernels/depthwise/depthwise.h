@@ -73,6 +73,8 @@ INLINE void convolve_lines(struct line *l, line_fn *convolve, void *state)
         }
         if (!stored)
             output_block(&p->output, l->ctx, &b, 0);
+        else if (p->output.fusion.activations)
+            activate_block(&p->output, l->ctx, &b);
     }
 }
 

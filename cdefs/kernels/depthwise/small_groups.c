@@ -94,6 +94,7 @@ INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int str
     const int64_t all_channels = l->p->cols / l->p->group_cols * channels;
     const int64_t line_floats = (taps ? taps : w[2].kernel) * VLEN;
     const int64_t plane_floats = w[1].kernel * line_floats, lines = l->kh.end - l->kh.first;
+    const int64_t filter_floats = w[0].kernel * plane_floats;
     const uintptr_t plane_step = (uintptr_t)w[0].dilation * (uintptr_t)src->strides[2];
     const uintptr_t line_step = (uintptr_t)w[1].dilation * (uintptr_t)src->strides[3];
     /* The inputs of a whole run that the usual padding leaves inside. */
@@ -111,21 +112,26 @@ INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int str
             vf32 sum[RUN];
             UNROLLED_FOR (int i = 0; i < RUN; i++)
                 sum[i] = (vf32){0};
-            for (int64_t i = 0; i < channels; i++, weights += w[0].kernel * plane_floats) {
-                int64_t first = aim(reach, l, fans, c, i, all_channels, &r) * type_size(type);
-                for (int64_t kd = l->kd.first; kd < l->kd.end; kd++) {
-                    uintptr_t at = corner + (uintptr_t)first + (uintptr_t)kd * plane_step;
-                    const float *weight = weights + kd * plane_floats;
-                    for (int64_t left = lines; left > 0;
-                         left--, at += line_step, weight += line_floats)
+            /* The channels are innermost, since the pixels of one line may fill their sets of L1.
+             */
+            for (int64_t kd = l->kd.first; kd < l->kd.end; kd++) {
+                uintptr_t line = corner + (uintptr_t)kd * plane_step;
+                const float *first = weights + kd * plane_floats;
+                for (int64_t left = lines; left > 0;
+                     left--, line += line_step, first += line_floats)
+                    for (int64_t i = 0; i < channels; i++) {
+                        int64_t channel = aim(reach, l, fans, c, i, all_channels, &r);
+                        uintptr_t at = line + (uintptr_t)(channel * type_size(type));
+                        const float *weight = first + i * filter_floats;
                         if (taps && (r.inside & middle) == middle)
                             add_taps(type, reach, taps, stride, middle, sum, at, weight, &r);
                         else if (taps)
                             add_taps(type, reach, taps, stride, 0, sum, at, weight, &r);
                         else
                             add_any_taps(type, reach, &w[2], sum, at, weight, &r);
-                }
+                    }
             }
+            weights += channels * filter_floats;
             if (reach == OWN_CHANNEL && l->p->prefetches)
                 prefetch_next_line(l, done, c);
             store_run(sum, l, done, c);
@@ -136,6 +142,9 @@ INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int str
 /* The forms that are compiled, as (type, reach, taps, stride). The first that fits is taken. */
 // clang-format off
 #define FORMS(X)                   \
+    X(TYPE_F32, OWN_CHANNEL, 3, 1) \
+    X(TYPE_F32, OWN_CHANNEL, 5, 1) \
+    X(TYPE_F32, OWN_CHANNEL, 7, 1) \
     X(TYPE_F32, OWN_CHANNEL, 3, 2) \
     X(TYPE_F32, OWN_CHANNEL, 5, 2) \
     X(TYPE_F32, ONE_GROUP, 3, 1)   \

@@ -230,6 +230,40 @@ void eltwise_run(const struct eltwise *op, const f32 *src, f32 *dst, int64_t cou
     }
 }
 
+/* For rows of whole vectors. */
+INLINE void rows_as(int algorithm, struct eltwise op, const struct eltwise *linear,
+                    struct float_rows r)
+{
+    const struct eltwise then = linear ? *linear : op;
+    for (; r.rows > 0; r.rows--, r.data += r.stride)
+        for (f32 *at = r.data; at < r.data + r.cols; at += VLEN) {
+            vf32 y = value(algorithm, vf32_load(at), op.alpha, op.beta);
+            vf32_store(at, linear ? value(ELTWISE_LINEAR, y, then.alpha, then.beta) : y);
+        }
+}
+
+void eltwise_apply_rows(const struct eltwise *op, const struct eltwise *linear, struct float_rows r)
+{
+#define ROWS(constant)                                                                             \
+    case constant: rows_as(constant, *op, linear, r); return
+    if (r.stride == r.cols)
+        r = (struct float_rows){r.data, 1, r.rows * r.cols, 0};
+    if (r.cols % VLEN == 0)
+        switch (form_of(op)) {
+            ROWS(ELTWISE_RELU);
+            ROWS(ELTWISE_LINEAR);
+            ROWS(ELTWISE_HARDSWISH);
+            ROWS(ELTWISE_SWISH);
+            ROWS(ELTWISE_GELU_TANH);
+            ROWS(ELTWISE_GELU_ERF);
+        }
+    for (; r.rows > 0; r.rows--, r.data += r.stride) {
+        eltwise_run(op, r.data, r.data, r.cols);
+        if (linear)
+            eltwise_run(linear, r.data, r.data, r.cols);
+    }
+}
+
 KERNEL(eltwise, eltwise_params)
 {
     int64_t first = item * p->block;

@@ -1,3 +1,4 @@
+#include "kernels/epilogue/eltwise.h"
 #include "kernels/product/requantize.h"
 
 static struct rows rows_of(const struct epilogue *e, const struct context *ctx, int operand,
@@ -22,6 +23,19 @@ int output_from_tile(const struct output *o, const struct context *ctx, const st
     t->low = f->low;
     t->high = f->high;
     return 1;
+}
+
+void activate_block(const struct output *o, const struct context *ctx, const struct block *b)
+{
+    const struct epilogue *e = &o->epilogue;
+    const struct stage *end = e->stages + e->stage_count;
+    struct float_rows rows = {(f32 *)operand_at(e, ctx, 0, b->row, b->col), b->rows, b->cols,
+                              operand_row_stride(e, 0)};
+    for (const struct stage *s = end - o->fusion.activations; s < end; s++) {
+        int is_scaled = s + 1 < end && s[1].eltwise.algorithm == ELTWISE_LINEAR;
+        eltwise_apply_rows(&s->eltwise, is_scaled ? &s[1].eltwise : NULL, rows);
+        s += is_scaled;
+    }
 }
 
 INLINE vf32 column_value(const struct epilogue *e, const struct context *ctx, int operand,
@@ -221,5 +235,7 @@ void output_block(const struct output *o, const struct context *ctx, const struc
         part.rows = min64(end - part.row, even_rows(&o->epilogue, part.row));
         part.data = b->data + (part.row - b->row) * b->stride;
         fuse(o, ctx, &part, integer);
+        if (o->fusion.activations)
+            activate_block(o, ctx, &part);
     }
 }

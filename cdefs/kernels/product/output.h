@@ -12,10 +12,15 @@ enum { SPAN = 4 * VLEN };
 void output_block(const struct output *o, const struct context *ctx, const struct block *b,
                   int integer);
 
-/* Points the tile at dst, with the bias, addend and clamp, if it can finish the block itself. */
+/* Points the tile at dst, with the bias, addend and clamp, if it can store the block itself. The
+ * block then needs only activate_block. */
 #define output_from_tile BASE_NAME(output_from_tile)
 int output_from_tile(const struct output *o, const struct context *ctx, const struct block *b,
                      struct tile *t);
+
+/* Runs the fusion's activations on a block of dst, whose rows are evenly spaced. */
+#define activate_block BASE_NAME(activate_block)
+void activate_block(const struct output *o, const struct context *ctx, const struct block *b);
 
 /* One item of a `struct blocking`. `batch` is what is left of the item's index. */
 struct share {
@@ -60,5 +65,7 @@ INLINE int multiply_panel(tile_fn *multiply, struct tile *t, const struct output
         t->out_stride = sums->stride;
     }
     multiply(t, sums->rows, ceil_div(sums->cols, VLEN));
+    if (stored && o->fusion.activations)
+        activate_block(o, ctx, sums);
     return last && !stored;
 }

@@ -23,7 +23,8 @@ struct strip {
     int64_t prefetch_step;
 };
 
-enum { PREFETCHES = (TILE_N * K_UNROLL + 127) / 128 };
+/* Lines to fetch in each turn of the loop. Floats need more, since Winograd gives them few rows. */
+enum { PREFETCHES = (TILE_N * K_UNROLL + 127) / 128 * (IS_FLOAT && TILE_V > 2 ? 3 : 1) };
 
 INLINE void accumulate(vector sum[TILE_M][TILE_V], const uintptr_t *a, int64_t offset,
                        const char *w, int M, int V)

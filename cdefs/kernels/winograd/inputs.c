@@ -131,9 +131,3 @@ void transform_rows(const struct winograd_params *p, const struct context *ctx, 
     else
         transform_rows_as(4, p, ctx, first, rows, dst);
 }
-
-KERNEL(winograd_inputs, winograd_params)
-{
-    int64_t first = item * p->input_rows, rows = min64(p->input_rows, p->blocking.rows - first);
-    transform_rows(p, ctx, first, rows, (float *)at(ctx, p->inputs) + first * p->row_stride);
-}

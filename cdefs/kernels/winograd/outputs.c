@@ -110,9 +110,7 @@ INLINE void store_outputs_as(int m, const struct winograd_params *p, const struc
                              struct block b, int64_t point_stride)
 {
     struct tile to;
-    struct block all = {.rows = p->output.epilogue.row_dims[0], .col = b.col, .cols = b.cols};
-    if (type_is_integer(p->src.type) || p->output.epilogue.row_rank > 1 ||
-        !output_from_tile(&p->output, ctx, &all, &to)) {
+    if (type_is_integer(p->src.type) || !stores_anywhere(p, ctx, &b, &to)) {
         store_by_epilogue(m, p, ctx, b, point_stride);
         return;
     }

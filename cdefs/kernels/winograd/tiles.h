@@ -29,3 +29,13 @@ INLINE int64_t padded_depth(const struct winograd_params *p)
 {
     return ceil_div(p->depth, VLEN) * VLEN;
 }
+
+/* Points `to` at row 0 of dst, if the block's columns can be stored to any row from registers. */
+INLINE int stores_anywhere(const struct winograd_params *p, const struct context *ctx,
+                           const struct block *b, struct tile *to)
+{
+    const struct output *o = &p->output;
+    struct block all = {.rows = o->epilogue.row_dims[0], .col = b->col, .cols = b->cols};
+    return o->epilogue.row_rank == 1 && !o->fusion.activations &&
+           output_from_tile(o, ctx, &all, to);
+}

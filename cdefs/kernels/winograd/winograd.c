@@ -1,25 +1,61 @@
 #include "kernels/winograd/winograd.h"
 #include "kernels/winograd/inputs.h"
+#include "kernels/winograd/lines.h"
 #include "kernels/winograd/outputs.h"
+
+static const struct form {
+    void (*transform)(const struct winograd_params *p, const struct context *ctx, int64_t first,
+                      int64_t rows, float *dst);
+    void (*store)(const struct winograd_params *p, const struct context *ctx, const struct block *b,
+                  int64_t point_stride);
+} FORMS[] = {
+    [WINOGRAD_SQUARE] = {transform_rows, store_outputs},
+    [WINOGRAD_LINE] = {transform_line_rows, store_line_outputs},
+};
+
+KERNEL(winograd_inputs, winograd_params)
+{
+    int64_t first = item * p->input_rows, rows = min64(p->input_rows, p->blocking.rows - first);
+    float *dst = (float *)at(ctx, p->inputs) + first * p->row_stride;
+    FORMS[p->form].transform(p, ctx, first, rows, dst);
+}
+
+/* Memory that is needed soon. */
+struct ahead {
+    uintptr_t address;
+    int64_t bytes;
+};
+
+/* An item's panels take the streams in turn, so that each stream is fetched in equal parts. */
+INLINE struct ahead next_of_streams(const struct winograd_params *p, const struct context *ctx,
+                                    const struct share *s, int64_t panel)
+{
+    const struct stream *stream = &p->streams[take_digit(&panel, p->stream_count)];
+    int64_t parts = p->points * ceil_div(s->cols, TILE_N) / p->stream_count;
+    int64_t bytes = s->rows * stream->bytes_per_tile / parts;
+    int64_t skipped = s->row * stream->bytes_per_tile + panel * bytes;
+    return (struct ahead){(uintptr_t)at(ctx, stream->at) + (uintptr_t)skipped, bytes};
+}
 
 /* The products at one point, for one panel. */
 INLINE void multiply_point(tile_fn *multiply, const struct winograd_params *p, struct tile *t,
-                           const float *weights, const float *next, int64_t point_offset,
+                           const float *weights, struct ahead next, int64_t point_offset,
                            int64_t rows, int64_t vectors)
 {
     int64_t offset, depth = p->depth;
     t->offsets = &offset;
+    t->prefetch = next.address;
     t->adds[0] = (struct rows){NULL, t->out_stride};
-    for (int64_t kd = 0; kd < p->src.windows[0].kernel; kd++)
+    for (int64_t kd = 0; kd < p->depth_taps; kd++)
         for (int64_t k = 0; k < depth; k += p->block_depth) {
             int64_t skipped = (kd * depth + k) * vectors * VLEN;
             offset = 4 * (point_offset + kd * padded_depth(p) + k);
             t->depth = min64(p->block_depth, depth - k);
             t->weights = weights + skipped;
-            t->prefetch = (uintptr_t)next + (uintptr_t)(4 * skipped);
-            t->prefetch_bytes = 4 * t->depth * vectors * VLEN;
+            t->prefetch_bytes = next.bytes * t->depth / (p->depth_taps * depth);
             multiply(t, rows, vectors);
             t->adds[0].data = t->out;
+            t->prefetch += (uintptr_t)t->prefetch_bytes;
         }
 }
 
@@ -27,11 +63,14 @@ void winograd_run(const struct winograd_params *p, const struct context *ctx, in
                   tile_fn *multiply)
 {
     struct share s = share_of(&p->blocking, item);
-    int64_t points = (p->m + 2) * (p->m + 2), depth = p->src.windows[0].kernel * p->depth;
+    /* There are few items, so they are cut evenly, and not into whole tiles. */
+    s.row = p->blocking.rows * s.row_block / p->blocking.row_blocks;
+    s.rows = p->blocking.rows * (s.row_block + 1) / p->blocking.row_blocks - s.row;
+    int64_t points = p->points, depth = p->depth_taps * p->depth;
     const float *weights = at(ctx, p->weights);
     float *inputs = at(ctx, p->inputs), *products = at(ctx, p->products);
     if (p->inputs.slot == SLOT_LOCAL)
-        transform_rows(p, ctx, s.row, s.rows, inputs);
+        FORMS[p->form].transform(p, ctx, s.row, s.rows, inputs);
     else
         inputs += s.row * p->row_stride;
 
@@ -39,7 +78,7 @@ void winograd_run(const struct winograd_params *p, const struct context *ctx, in
     for (int64_t r = 0; r < s.rows; r++)
         rows[r] = (uintptr_t)(inputs + r * p->row_stride);
     struct tile t = {.rows = rows, .taps = 1, .step = 4, .out_stride = p->pass_cols};
-    int64_t product_stride = (ceil_div(s.rows * p->pass_cols, 16) | 1) * 16;
+    int64_t product_stride = (ceil_div(s.rows * p->pass_cols, 16) | 1) * 16, panels = 0;
 
     for (int64_t col = s.col, end = s.col + s.cols; col < end; col += p->pass_cols) {
         int64_t cols = min64(p->pass_cols, end - col);
@@ -53,12 +92,15 @@ void winograd_run(const struct winograd_params *p, const struct context *ctx, in
                 int64_t ahead = point + 1 < points ? vectors * VLEN
                                                    : p->pass_cols * points - point * vectors * VLEN;
                 t.out = products + point * product_stride + c;
-                multiply_point(multiply, p, &t, panel,
-                               (const float *)((uintptr_t)panel + (uintptr_t)(4 * ahead * depth)),
-                               point * p->point_stride, s.rows, vectors);
+                struct ahead next = {(uintptr_t)panel + (uintptr_t)(4 * ahead * depth),
+                                     4 * depth * vectors * VLEN};
+                if (p->stream_count)
+                    next = next_of_streams(p, ctx, &s, panels++);
+                multiply_point(multiply, p, &t, panel, next, point * p->point_stride, s.rows,
+                               vectors);
             }
         struct block b = {products, p->pass_cols, s.row, s.rows, col, cols};
-        store_outputs(p, ctx, &b, product_stride);
+        FORMS[p->form].store(p, ctx, &b, product_stride);
     }
 }
 

@@ -27,6 +27,7 @@ class Fusion(NamedTuple):
     sum_zero_point: float = 0
     low: float = -inf
     high: float = inf
+    activations: int = 0
 
 
 class Output(NamedTuple):
@@ -122,6 +123,9 @@ def _fusion(stages: _Stages, dtype: DataType, integer: bool) -> Fusion:
             stages.left.pop()
             high = beta if algorithm == lib.ELTWISE_CLIP else inf
             fusion = fusion._replace(has_clamp=True, low=alpha, high=high)
+    if dtype is F32 and all(stage.kind == lib.STAGE_ELTWISE for stage in stages.left):
+        fusion = fusion._replace(activations=len(stages.left))
+        stages.left.clear()
 
     kind = lib.FUSION_NONE
     if integer and dtype in INT8_TYPES:
