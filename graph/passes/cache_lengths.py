@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from primdnn.engine.tensor.data_type import DataType
 from primdnn.engine.tensor.layout import Dims
 from primdnn.engine.tensor.memory import Array
 from primdnn.graph import ops
@@ -19,8 +20,8 @@ def _places_new_rows(value: Value, depth: int = 8) -> bool:
     return False
 
 
-def _count(mask: Array, axes: Dims) -> Array:
-    counts: Array = np.add.reduce(mask, axes, mask.dtype, keepdims=True)
+def _count(mask: Array, axes: Dims, dtype: DataType) -> Array:
+    counts: Array = np.add.reduce(mask, axes, dtype.numpy, keepdims=True)
     return counts
 
 
@@ -28,12 +29,14 @@ def _count(mask: Array, axes: Dims) -> Array:
 def tokens_counted_ahead(match: Match, node: Node) -> Value | None:
     """The sum of the attention mask would be the only step whose shape follows the cache's."""
     mask, counts = node.inputs["src"], node.result
+    if (cast := match.producer(mask, "cast")) and cast.inputs["src"].dtype.is_integer:
+        mask = cast.inputs["src"]
     if node.attrs["algorithm"] != "sum" or mask.node.kind != "input" or not node.is_plain:
         return None
-    if counts.dtype is not mask.dtype or not _places_new_rows(counts):
+    if counts.dtype is not node.inputs["src"].dtype or not _places_new_rows(counts):
         return None
-    axes = node.attrs["axes"]
-    return ops.on_host(mask.graph, "count", _count, [mask], (axes,), counts.dtype, counts.dims)
+    arguments = (node.attrs["axes"], counts.dtype)
+    return ops.on_host(mask.graph, "count", _count, [mask], arguments, counts.dtype, counts.dims)
 
 
 REWRITES = (tokens_counted_ahead,)

@@ -10,12 +10,14 @@ from tests.onnx.building import Builder
 HEADS, KEY_HEADS, SIZE = 4, 2, 16
 
 
-def decoder(returns_cache=True, **options):
+def decoder(returns_cache=True, casts_first=False, **options):
     g, empty = Builder(), np.zeros(0, np.float32)
     x = g.input(empty, ["batch", "count", (HEADS + 2 * KEY_HEADS) * SIZE])
     mask = g.input(empty.astype(np.int64), ["batch", "total"])
     past = [g.input(empty, ["batch", KEY_HEADS, name, SIZE]) for name in ("keys", "values")]
     last = g.Cast(g.Sub(g.ReduceSum(mask, [1]), [1]), to=6)
+    if casts_first:
+        last = g.Sub(g.ReduceSum(g.Cast(mask, to=6), [1], keepdims=0), np.int32([1]))
     total = g.Cast(g.Gather(g.Shape(mask), 1), to=6)
     options |= {"num_heads": HEADS, "kv_num_heads": KEY_HEADS, "domain": "com.microsoft"}
     outputs = g.GroupQueryAttention(x, "", "", *past, last, total, outputs=3, **options)
@@ -43,7 +45,8 @@ def arguments(rng, count, length, order="C"):
 @pytest.mark.parametrize("window", [3, 1100, 9999])
 @pytest.mark.parametrize("count", [1, 3, 40])
 def test_every_length_shares_one_plan(count, window, monkeypatch, rng):
-    model, planners, start = decoder(local_window_size=window), [], Planner.__init__
+    model = decoder(casts_first=count == 3, local_window_size=window)
+    planners, start = [], Planner.__init__
     monkeypatch.setattr(Planner, "__init__", lambda *args: planners.append(start(*args)))
     for length, order in ((0, "C"), (5, "C"), (6, "F"), (1, "C"), (1300, "C"), (97, "C")):
         x, mask, *past = arguments(rng, count, length, order)
