@@ -5,6 +5,7 @@ from math import prod
 
 from primdnn.cdefs import lib
 from primdnn.engine.dispatch.implementation import C, Config, Implementation
+from primdnn.engine.jobs.copy import copy_cycles
 from primdnn.engine.jobs.epilogue import Epilogue
 from primdnn.engine.jobs.program import ABSENT, Program, Tensor
 from primdnn.engine.tensor.data_type import F32
@@ -42,10 +43,12 @@ class GradientImplementation(Implementation[ConvolutionProblem, C]):
         """The length of each sum."""
         return self.problem.images * prod([w.output for w in self.problem.windows])
 
-    def product_cycles(self) -> float:
-        """The time of the tiles, and of packing y."""
+    def product_cycles(self, *, swaps: bool = False) -> float:
+        """The time of the tiles, and of packing their columns."""
         problem = self.problem
         rows, cols = problem.taps * problem.x_channels, problem.y_channels
+        if swaps:
+            rows, cols = cols, rows
         packing = self.pixels * ceil_div(rows, lib.MAX_BLOCK_ROWS) * (4 + cols / 4)
         return problem.groups * (tile_cycles(self.isa, rows, cols, self.pixels) + packing)
 
@@ -71,9 +74,13 @@ class GradientImplementation(Implementation[ConvolutionProblem, C]):
 
 @dataclass(frozen=True)
 class DirectGradientConfig(Config):
-    """`packs_source` says that x is first copied, as f32 and with its padding."""
+    """`packs_source` says that x is first copied, as f32 and with its padding.
+
+    With `swaps`, the channels of y are the rows, and those of x the columns.
+    """
 
     packs_source: bool
+    swaps: bool
 
 
 class DirectGradient(GradientImplementation[DirectGradientConfig]):
@@ -93,14 +100,27 @@ class DirectGradient(GradientImplementation[DirectGradientConfig]):
         layouts = {
             problem.x: self.contiguous(problem.x, order),
             problem.y: self.contiguous(problem.y, order),
-            "diff_weights": self.contiguous("diff_weights", (*self.row_axes, 0)),
         }
-        return DirectGradientConfig(layouts, packs_source)
+        orders = {False: (*self.row_axes, 0)}
+        is_pointwise = problem.taps == problem.groups == 1 and not packs_source
+        if (
+            is_pointwise
+            and problem.args[problem.y].dtype is F32
+            and "diff_bias" not in problem.args
+        ):
+            orders[True] = order
+        given, configs = problem.args["diff_weights"], dict[float, DirectGradientConfig]()
+        for swaps, axes in orders.items():
+            weights = self.contiguous("diff_weights", axes)
+            copying = 0 if given.is_any or given == weights else copy_cycles(weights, given)
+            config = DirectGradientConfig(layouts | {"diff_weights": weights}, packs_source, swaps)
+            configs.setdefault(self.cycles(config) + copying, config)
+        return configs[min(configs)]
 
     def cycles(self, config: DirectGradientConfig) -> float:
         problem = self.problem
-        x = problem.args[problem.x]
-        cycles = self.product_cycles() * (
+        x = problem.args[problem.y if config.swaps else problem.x]
+        cycles = self.product_cycles(swaps=config.swaps) * (
             1 + 0.7 / max(1, problem.windows[2].output) * (problem.taps > 1)
         )
         if config.packs_source:
@@ -122,6 +142,10 @@ class DirectGradient(GradientImplementation[DirectGradientConfig]):
             floats += 16 if floats % 64 == 0 else 0
             x = pack_source(program, x, F32_WORD, ABSENT, pad=True, pixel_bytes=4 * floats)
         weights = ProductEpilogue(program.tensors["diff_weights"])
+        if config.swaps:
+            rows = (0, *range(2, self.problem.rank))
+            add_weights_gradient(program, y, x, weights, rows, 1, gather=False)
+            return False
         add_weights_gradient(
             program, x, y, weights, self.row_axes, column_sums=y_sums, gather=False
         )

@@ -7,7 +7,7 @@ from primdnn.engine.describe.eltwise import resolve_eltwise
 from primdnn.engine.dispatch.implementation import Config
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.data_type import F32
-from primdnn.engine.tensor.layout import Dims, ceil_div
+from primdnn.engine.tensor.layout import Dims, ceil_div, round_up
 from primdnn.engine.tensor.memory_desc import dense
 from primdnn.primitives.common.dense import (
     ITEM_FLOATS,
@@ -93,6 +93,8 @@ class ChannelNorm(DenseImplementation[NormProblem]):
             grid, matrices = streaming_grid(images * channels, pixels), 1
         else:
             grid, matrices = streaming_grid(pixels, channels), images
+            if grid.patch_cols == channels:
+                grid = grid._replace(patch_rows=round_up(grid.patch_rows, 4))
         post_ops, dst = problem.attr.post_ops, program.tensors[problem.result]
         if [op.kind for op in post_ops] == ["eltwise"] and dst.desc == dense(dst.dims, F32, order):
             op = resolve_eltwise(str(post_ops[0].algorithm), post_ops[0].alpha, post_ops[0].beta)

@@ -65,3 +65,10 @@ def test_a_depthwise_adjoint_with_strides_of_2(engine, rng, kernel, padding):
     y, w = normal(rng, dnn.PrimitiveDesc(engine, desc).args["diff_dst"].dims, weights)
     expected = {"diff_src": oracle.adjoint(y, w, src.dims[2:], **geometry)}
     check(engine, desc, expected=expected, tolerance=3e-6, impl="depthwise", diff_dst=y, weights=w)
+
+
+@pytest.mark.parametrize("strides", [1, 2])
+@pytest.mark.parametrize(("dims", "outputs"), [((3, 16, 24, 25), 70), ((2, 80, 3, 4), 210)])
+def test_a_pointwise_gradient_in_the_weights_own_order(engine, rng, dims, outputs, strides):
+    weights = dnn.MemoryDesc((outputs, dims[1], 1, 1))
+    check_gradient(engine, rng, dims, weights, strides=strides)

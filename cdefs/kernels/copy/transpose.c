@@ -34,6 +34,17 @@ INLINE void transpose_block(int64_t size, struct tile t, int64_t i, int64_t j, i
         vu8_store_upto(t.to[j + k] + i * size, x[k], bytes);
 }
 
+/* The same for a square of words. Where a vector is a cache line, each line is read only once. */
+INLINE void transpose_square(struct tile t, int64_t i, int64_t j)
+{
+    vf32 square[VLEN];
+    UNROLLED_FOR (int k = 0; k < VLEN; k++)
+        square[k] = vf32_load((const f32 *)t.from[i + k] + j);
+    vf32_transpose(square);
+    UNROLLED_FOR (int k = 0; k < VLEN; k++)
+        vf32_store((f32 *)t.to[j + k] + i, square[k]);
+}
+
 /* The last block on each axis moves back to overlap its neighbour. */
 INLINE void transpose_tile_as(int64_t size, struct tile t, int follows_dst)
 {
@@ -41,6 +52,10 @@ INLINE void transpose_tile_as(int64_t size, struct tile t, int follows_dst)
     if (t.writes < lanes) {
         for (int64_t j = 0; j < t.reads; j += n)
             transpose_block(size, t, 0, min64(j, t.reads - n), t.writes * size);
+    } else if (size == 4 && VBYTES == 64 && t.reads >= VLEN) {
+        for (int64_t j = 0; j < t.reads; j += VLEN)
+            for (int64_t i = 0; i < t.writes; i += VLEN)
+                transpose_square(t, min64(i, t.writes - VLEN), min64(j, t.reads - VLEN));
     } else if (follows_dst) {
         for (int64_t j = 0; j < t.reads; j += n)
             for (int64_t i = 0; i < t.writes; i += lanes)

@@ -15,13 +15,19 @@ struct line {
 
 /* In bytes. */
 struct steps {
-    uintptr_t row, col, window, gradient;
+    uintptr_t row, col, window, gradient, x_band, y_band;
 };
 
 INLINE void add_window(vf32 sums[3][3], uintptr_t x, uintptr_t y, struct steps s, struct range rows,
                        struct range cols, int64_t n)
 {
     vf32 gradient = vf32_load_upto((const f32 *)y, n);
+    /* What this window's place in the next band will be the first to read. */
+    __builtin_prefetch((const void *)(y + s.y_band), 0, 2);
+    UNROLLED_FOR (uintptr_t k = 0; k < 4; k++)
+        if (k == 3 || s.window != s.col)
+            __builtin_prefetch(
+                (const void *)(x + s.x_band + (1 + k / 2) * s.row + (1 + k % 2) * s.col), 0, 2);
     UNROLLED_FOR (int i = 0; i < 3; i++)
         if (i >= rows.first && i < rows.end)
             UNROLLED_FOR (int j = 0; j < 3; j++)
@@ -65,15 +71,19 @@ KERNEL(depthwise_gradient_3x3, depthwise_gradient_params)
     float *parts = (float *)at(ctx, p->parts) + split * 9 * p->channels;
     for (int64_t tap = 0; tap < 9; tap++)
         memset(parts + tap * p->channels + col, 0, (size_t)(end_col - col) * sizeof(float));
-    struct steps s = {(uintptr_t)p->src.strides[3], (uintptr_t)p->src.strides[4],
+    int64_t band = ceil_div(BAND_PIXELS, w->output);
+    struct steps s = {(uintptr_t)p->src.strides[3],
+                      (uintptr_t)p->src.strides[4],
                       (uintptr_t)w->stride * (uintptr_t)p->src.strides[4],
-                      (uintptr_t)p->gradient.strides[4]};
+                      (uintptr_t)p->gradient.strides[4],
+                      (uintptr_t)band * (uintptr_t)h->stride * (uintptr_t)p->src.strides[3],
+                      (uintptr_t)band * (uintptr_t)p->gradient.strides[3]};
     struct range cols = {w->before, min64(3, w->input + w->before - (w->output - 1) * w->stride)};
 
     int64_t next = p->lines * split / p->splits, end = p->lines * (split + 1) / p->splits;
     while (next < end) {
         struct line lines[BAND_PIXELS / 2];
-        int64_t count = min64(ceil_div(BAND_PIXELS, w->output), end - next);
+        int64_t count = min64(band, end - next);
         for (struct line *line = lines; line < lines + count; line++, next++) {
             struct point corner;
             locate_pixels(&p->src, (uintptr_t)at(ctx, p->src.at), next * w->output, 1, &line->x,

@@ -88,6 +88,19 @@ static void locate_rows(const struct image *src, struct share s, uintptr_t *rows
     }
 }
 
+struct span {
+    uintptr_t first;
+    int64_t bytes;
+};
+
+/* Where the next block's pixels are likely to lie, if the item reads most of that memory. */
+static struct span next_block(const struct pixels *px, int64_t pixel_bytes)
+{
+    uintptr_t last = px->addresses[px->count - 1], bytes = last - px->addresses[0];
+    return bytes < (uintptr_t)(2 * px->count * pixel_bytes) ? (struct span){last, (int64_t)bytes}
+                                                            : (struct span){0};
+}
+
 KERNEL(weights_gradient, weights_gradient_params)
 {
     struct share s = share_of(&p->blocking, item);
@@ -121,6 +134,7 @@ KERNEL(weights_gradient, weights_gradient_params)
         int first = block == first_block, last = block == end_block - 1;
 
         locate_pixels(&p->gradient, gradient, line * width + x, px.count, px.addresses, NULL);
+        struct span ahead = next_block(&px, 4 * s.cols);
         pack_gradient(&p->gradient, &px, s.cols, panels);
         if (column_sums)
             add_column_sums(panels, px.count, s.cols,
@@ -132,6 +146,9 @@ KERNEL(weights_gradient, weights_gradient_params)
             .rows = rows, .offsets = offsets, .taps = 1, .depth = px.count, .zeros = 1};
         locate_pixels(&p->src, src, line * width + x, px.count, px.addresses,
                       columns ? px.corners : NULL);
+        struct span source_ahead = next_block(&px, 4 * min64(s.rows, p->src.channels));
+        ahead = last ? (struct span){0} : source_ahead.bytes > ahead.bytes ? source_ahead : ahead;
+        t.prefetch = ahead.first, t.prefetch_bytes = ahead.bytes / ceil_div(s.cols, TILE_N);
         if (columns) {
             t.step = gather_source(&p->src, &px, s, columns);
         } else {
@@ -152,6 +169,7 @@ KERNEL(weights_gradient, weights_gradient_params)
             t.weights = panels + c * px.count;
             if (multiply_panel(multiply_f32, &t, &p->output, ctx, &b, first, last))
                 output_block(&p->output, ctx, &b, 0);
+            t.prefetch += (uintptr_t)t.prefetch_bytes;
         }
     }
 }

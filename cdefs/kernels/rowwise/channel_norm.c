@@ -43,6 +43,15 @@ KERNEL(norm_sums_planar, channel_norm_params)
     }
 }
 
+/* Rows that are taken a few at a time are not a stream that the processor follows. This fetches the
+ * same channels some rows on, once for each cache line. */
+INLINE void fetch_later_row(const f32 *row, int64_t i, int64_t stride)
+{
+    if (i % 16 == 0)
+        __builtin_prefetch(
+            (const void *)((uintptr_t)(row + i) + (uintptr_t)max64(16 * stride, 3072)), 0, 2);
+}
+
 /* Adds `rows` rows to the sums. A constant count keeps them in registers meanwhile. */
 INLINE void sum_rows(int rows, int has_diff, const f32 *x, const f32 *diff, int64_t stride,
                      int64_t cols, float sums[3][NORM_COLUMNS])
@@ -53,6 +62,9 @@ INLINE void sum_rows(int rows, int has_diff, const f32 *x, const f32 *diff, int6
             vf32 d = vf32_load_upto(x + r * stride + i, n) - vf32_load(sums[0] + i);
             vf32 w = has_diff ? vf32_load_upto(diff + r * stride + i, n) : d;
             first += w, second = vf32_fma(w, d, second);
+            fetch_later_row(x + r * stride, i, stride);
+            if (has_diff)
+                fetch_later_row(diff + r * stride, i, stride);
         }
         vf32_store(sums[1] + i, first + vf32_load(sums[1] + i));
         vf32_store(sums[2] + i, second + vf32_load(sums[2] + i));
@@ -78,7 +90,9 @@ KERNEL(norm_sums_interleaved, channel_norm_params)
         vf32_store(sums[1] + i, (vf32){0});
         vf32_store(sums[2] + i, (vf32){0});
     });
-    for (int64_t c = 0; has_diff && c < b.cols; c++)
+    if (has_diff && p->across_batch)
+        memcpy(sums[0], mean + b.col, (size_t)b.cols * sizeof(float));
+    for (int64_t c = 0; has_diff && !p->across_batch && c < b.cols; c++)
         sums[0][c] = mean[statistic_of(p, item, b.col + c)];
     for (int64_t r = 0; r < b.rows;) {
         const f32 *row = x + r * channels, *diff_row = diff + r * channels;
@@ -237,29 +251,50 @@ KERNEL(norm_weight_gradients, channel_norm_params)
     }
 }
 
-/* One run of elements, along which the coefficients either vary or stay the same. */
-INLINE void apply(int varying, const struct channel_norm_params *p, const struct context *ctx,
-                  const float *coefficients, int64_t first, int64_t count)
+/* The result for one vector, from the coefficients in `k`. */
+INLINE vf32 normalized(int has_diff, const vf32 k[NORM_COEFFICIENTS], const f32 *x, const f32 *diff,
+                       int64_t n)
+{
+    vf32 affine = vf32_fma(vf32_fma(vf32_load_upto(x, n), k[4], -k[0]), k[1], k[2]);
+    return has_diff ? vf32_fma(vf32_load_upto(diff, n), k[3], affine) : affine;
+}
+
+/* One run of one channel. */
+INLINE void apply_run(int has_diff, const struct channel_norm_params *p, const struct context *ctx,
+                      const float *coefficients, int64_t first, int64_t count)
 {
     const f32 *x = (const f32 *)at(ctx, p->src) + first;
+    const f32 *diff = has_diff ? (const f32 *)at(ctx, p->diff_dst) + first : x;
     f32 *y = (f32 *)at(ctx, p->dst) + first;
-    int64_t channels = p->norm.channels;
-    vf32 same[NORM_COEFFICIENTS];
-    UNROLLED_FOR (int k = 0; k < NORM_COEFFICIENTS; k++)
-        same[k] = vf32_splat(coefficients[k * channels]);
-#define COEFFICIENT(k) (varying ? vf32_load_upto(coefficients + k * channels + i, n) : same[k])
-#define AFFINE                                                                                     \
-    vf32_fma(vf32_fma(vf32_load_upto(x + i, n), COEFFICIENT(4), -COEFFICIENT(0)), COEFFICIENT(1),  \
-             COEFFICIENT(2))
-    if (p->diff_dst.slot) {
-        const f32 *diff = (const f32 *)at(ctx, p->diff_dst) + first;
-        FOR_VECTORS(0, count, {
-            vf32_store_upto(y + i, vf32_fma(vf32_load_upto(diff + i, n), COEFFICIENT(3), AFFINE),
-                            n);
-        });
-    } else {
-        FOR_VECTORS(0, count, vf32_store_upto(y + i, AFFINE, n));
-    }
+    vf32 k[NORM_COEFFICIENTS];
+    UNROLLED_FOR (int j = 0; j < NORM_COEFFICIENTS; j++)
+        k[j] = vf32_splat(coefficients[j * p->norm.channels]);
+    FOR_VECTORS(0, count, vf32_store_upto(y + i, normalized(has_diff, k, x + i, diff + i, n), n));
+}
+
+/* A few pixels, which share each load of the coefficients. */
+INLINE void apply_rows(int rows, int has_diff, const struct channel_norm_params *p,
+                       const struct context *ctx, const float *coefficients, int64_t first,
+                       int64_t count)
+{
+    const f32 *x = (const f32 *)at(ctx, p->src) + first;
+    const f32 *diff = has_diff ? (const f32 *)at(ctx, p->diff_dst) + first : x;
+    f32 *y = (f32 *)at(ctx, p->dst) + first;
+    int64_t stride = p->norm.channels;
+    FOR_VECTORS(0, count, {
+        vf32 k[NORM_COEFFICIENTS], results[4];
+        UNROLLED_FOR (int j = 0; j < NORM_COEFFICIENTS; j++)
+            k[j] = vf32_load_upto(coefficients + j * stride + i, n);
+        UNROLLED_FOR (int r = 0; r < rows; r++) {
+            results[r] = normalized(has_diff, k, x + r * stride + i, diff + r * stride + i, n);
+            fetch_later_row(x + r * stride, i, stride);
+            fetch_later_row(y + r * stride, i, stride);
+            if (has_diff)
+                fetch_later_row(diff + r * stride, i, stride);
+        }
+        UNROLLED_FOR (int r = 0; r < rows; r++)
+            vf32_store_upto(y + r * stride + i, results[r], n);
+    });
 }
 
 /* A patch is one run of memory. */
@@ -278,7 +313,11 @@ KERNEL(norm_apply_planar, channel_norm_params)
     for (int64_t r = 0, image = b.row / channels, c = b.row % channels; r < b.rows; r++, c++) {
         if (c == channels)
             image++, c = 0;
-        apply(0, p, ctx, coefficients_at(p, ctx, image) + c, first + r * p->pixels, b.cols);
+        const float *coefficients = coefficients_at(p, ctx, image) + c;
+        if (p->diff_dst.slot)
+            apply_run(1, p, ctx, coefficients, first + r * p->pixels, b.cols);
+        else
+            apply_run(0, p, ctx, coefficients, first + r * p->pixels, b.cols);
     }
     activate(p, ctx, first, b);
 }
@@ -288,7 +327,13 @@ KERNEL(norm_apply_interleaved, channel_norm_params)
     struct patch b = take_patch(&p->grid, &item);
     int64_t channels = p->norm.channels, first = (item * p->pixels + b.row) * channels + b.col;
     const float *coefficients = coefficients_at(p, ctx, item) + b.col;
-    for (int64_t r = 0; r < b.rows; r++)
-        apply(1, p, ctx, coefficients, first + r * channels, b.cols);
+    int has_diff = p->diff_dst.slot != 0;
+    for (int64_t r = 0; r < b.rows;)
+        if (r + 4 > b.rows)
+            apply_rows(1, has_diff, p, ctx, coefficients, first + r * channels, b.cols), r++;
+        else if (has_diff)
+            apply_rows(4, 1, p, ctx, coefficients, first + r * channels, b.cols), r += 4;
+        else
+            apply_rows(4, 0, p, ctx, coefficients, first + r * channels, b.cols), r += 4;
     activate(p, ctx, first, b);
 }

@@ -122,6 +122,10 @@ static void multiply_pair(const struct pair *pair, float *products, int64_t x_ch
         offset = 4 * point * pair->y_stride;
         t.weights = pair->x + point * pair->x_stride;
         t.out = products + point * stride;
+        /* The taps lie too far apart for the processor to fetch them by itself. */
+        for (int64_t r = point / 9; r < pair->rows; r += POINTS / 9)
+            for (int64_t c = 0; c < pair->cols; c += 16)
+                __builtin_prefetch(pair->taps + (r * 9 + point % 9) * x_channels + c, 1, 2);
         multiply_f32(&t, pair->rows, vectors);
     }
     for (int64_t r = 0; r < pair->rows; r++)
