@@ -43,6 +43,12 @@ INLINE void gather_as(enum word word, enum data_type type, struct runs r, int32_
         gather_short(word, type, r, padding);
         return;
     }
+    if (word == WORD_F32 && r.count <= 4 && r.element_stride != size) { /* a few planes */
+        for (int64_t i = 0; i < r.count; i++, r.src += r.element_stride)
+            _Pragma("GCC unroll 4") for (int64_t k = 0; k < r.runs; k++)
+                move_element(word, type, r.dst + k * r.dst_stride, i, r.src + k * r.src_stride);
+        return;
+    }
     int64_t vectored = r.element_stride == size && whole >= VLEN ? whole : 0;
     for (; r.runs > 0; r.runs--, r.src += r.src_stride, r.dst += r.dst_stride) {
         if (vectored) {
@@ -107,31 +113,14 @@ static void gather_tightly(enum word word, enum data_type type, struct runs r)
         move_element(word, type, r.dst, i, r.src + i);
 }
 
-KERNEL(pack_source, pack_source_params)
+/* Pixels [low, high) of a line of the copy, which all lie inside the source. */
+INLINE void pack_pixels(const struct pack_source_params *p, const char *from, char *line,
+                        int64_t low, int64_t high, int32_t padding)
 {
     const struct image *src = &p->src;
-    const struct window *d = &src->windows[0], *h = &src->windows[1], *w = &src->windows[2];
-    const s32 *zero_point = at(ctx, p->zero_point);
-    uint32_t code =
-        (uint32_t)word_shift(p->word, src->type) + (zero_point ? (uint32_t)*zero_point : 0);
-    int32_t padding = word_of(p->word, (int32_t)code);
-
-    int64_t first = take_digit(&item, ceil_div(w->output, p->block_pixels)) * p->block_pixels;
-    int64_t end = min64(first + p->block_pixels, w->output), pixel_bytes = p->pixel_bytes;
-    char *line = (char *)at(ctx, p->dst) + item * w->output * pixel_bytes;
-    int64_t y = take_digit(&item, h->output) - h->before;
-    int64_t z = take_digit(&item, d->output) - d->before;
-    int64_t low = max64(first, w->before), high = min64(end, w->before + w->input);
-    if (y < 0 || y >= h->input || z < 0 || z >= d->input || low >= high)
-        low = high = end;
-    fill_bytes(line + first * pixel_bytes, (low - first) * pixel_bytes, padding);
-    fill_bytes(line + high * pixel_bytes, (end - high) * pixel_bytes, padding);
-    if (low == high)
-        return;
-
+    int64_t pixel_bytes = p->pixel_bytes;
     const int64_t *strides = src->strides;
-    struct runs r = {(const char *)at(ctx, src->at) + item * strides[0] + z * strides[2] +
-                         y * strides[3] + (low - w->before) * strides[4],
+    struct runs r = {from + (low - src->windows[2].before) * strides[4],
                      line + low * pixel_bytes,
                      high - low,
                      strides[4],
@@ -153,6 +142,43 @@ KERNEL(pack_source, pack_source_params)
     }
     for (; groups > 0; groups--, r.src += src->channels * strides[1], r.dst += 4 * p->depth)
         gather_words(p->word, src->type, &r, padding);
+}
+
+/* An item is part of a line, or as many lines of one plane as an eighth of `block_pixels` holds. */
+KERNEL(pack_source, pack_source_params)
+{
+    const struct image *src = &p->src;
+    const struct window *d = &src->windows[0], *h = &src->windows[1], *w = &src->windows[2];
+    const s32 *zero_point = at(ctx, p->zero_point);
+    uint32_t code =
+        (uint32_t)word_shift(p->word, src->type) + (zero_point ? (uint32_t)*zero_point : 0);
+    int32_t padding = word_of(p->word, (int32_t)code);
+
+    int64_t band = max64(1, p->block_pixels / 8 / w->output), pixel_bytes = p->pixel_bytes;
+    int64_t first = take_digit(&item, ceil_div(w->output, p->block_pixels)) * p->block_pixels;
+    int64_t top = take_digit(&item, ceil_div(h->output, band)) * band;
+    int64_t end = min64(first + p->block_pixels, w->output), lines = min64(band, h->output - top);
+    int64_t line_bytes = w->output * pixel_bytes;
+    char *line = (char *)at(ctx, p->dst) + (item * h->output + top) * line_bytes;
+    int64_t z = take_digit(&item, d->output) - d->before;
+    int64_t low = max64(first, w->before), high = min64(end, w->before + w->input);
+    /* Short lines are filled all at once. */
+    if (lines > 1)
+        fill_bytes(line, lines * line_bytes, padding);
+    for (int64_t y = top - h->before; y < top + lines - h->before; y++, line += line_bytes) {
+        int is_inside = y >= 0 && y < h->input && z >= 0 && z < d->input && low < high;
+        if (lines == 1) {
+            fill_bytes(line + first * pixel_bytes, ((is_inside ? low : end) - first) * pixel_bytes,
+                       padding);
+            if (is_inside)
+                fill_bytes(line + high * pixel_bytes, (end - high) * pixel_bytes, padding);
+        }
+        if (is_inside)
+            pack_pixels(p,
+                        (const char *)at(ctx, src->at) + item * src->strides[0] +
+                            z * src->strides[2] + y * src->strides[3],
+                        line, low, high, padding);
+    }
 }
 
 KERNEL(check_zero_point, zero_point_params)

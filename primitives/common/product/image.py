@@ -130,7 +130,9 @@ def pack_source(
         "pixel_bytes": x,
     }
     cycles = lines * sizes[2] * x / 8
-    program.add_job("pack_source", params, items=lines * ceil_div(sizes[2], block), cycles=cycles)
+    bands = ceil_div(sizes[1], max(1, block // 8 // max(1, sizes[2])))
+    items = src.images * sizes[0] * bands * ceil_div(sizes[2], block)
+    program.add_job("pack_source", params, items=items, cycles=cycles)
 
     if pad:
         windows = tuple([Window(n, *w[1:5]) for w, n in zip(windows, sizes, strict=True)])
