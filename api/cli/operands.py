@@ -41,11 +41,13 @@ def _values(name: str, dtype: str) -> NDArray[Any]:
 def operand(name: str, dims: tuple[int, ...], dtype: str, *, narrow: bool = False) -> NDArray[Any]:
     """A row-major array of codes over the whole range, or of floats between -1 and 1.
 
-    With `narrow`, s8 weights keep to 7 bits, which a library that sums in 16 bits gets right.
+    With `narrow`, no two s8 weights add up to more than 128, so a library that sums in 16 bits gets
+    them right. One is still beyond 7 bits, so that primdnn runs as it does at full range.
     """
     values = _values(name, dtype)
     if narrow and (name, dtype) == ("weights", "s8"):
         values = values // 2
+        values[0] = 65
     return np.resize(values, dims)
 
 

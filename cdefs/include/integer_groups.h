@@ -16,6 +16,7 @@ struct group_words {
 };
 
 /* Weights are [span][step][4 vectors], and each span ends with four vectors of its filters' sums.
+ * A last span of half the channels holds them twice.
  * Strides count elements, and are for the output channel, the input channel and the three taps. */
 struct pack_groups_params {
     struct ref src, dst;

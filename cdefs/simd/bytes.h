@@ -60,6 +60,32 @@ INLINE int vu8_differ(vu8 a, vu8 b)
 #endif
 }
 
+/* Each half of the vector has an address of its own. */
+INLINE vu8 vu8_load_halves(const void *low, const void *high)
+{
+#if VLEN == 16
+    return (vu8)_mm512_inserti64x4(_mm512_castsi256_si512(_mm256_loadu_si256(low)),
+                                   _mm256_loadu_si256(high), 1);
+#elif VLEN == 8
+    return vu8_load_segments((const char *[]){low, high});
+#else
+    return (vu8)(vs64){*(const s64 *)low, *(const s64 *)high};
+#endif
+}
+
+INLINE void vu8_store_halves(void *low, void *high, vu8 x)
+{
+#if VLEN == 16
+    _mm256_storeu_si256(low, _mm512_castsi512_si256((__m512i)x));
+    _mm256_storeu_si256(high, _mm512_extracti64x4_epi64((__m512i)x, 1));
+#elif VLEN == 8
+    vu8_store_segments((char *[]){low, high}, x);
+#else
+    *(s64 *)low = ((vs64)x)[0];
+    *(s64 *)high = ((vs64)x)[1];
+#endif
+}
+
 /* From 1 to VBYTES bytes. These are quicker than the `upto` ones where `n` is short. */
 #ifdef __AVX512BW__
 enum { HAS_BYTE_MASKS = 1 };
@@ -88,4 +114,17 @@ INLINE void vu8_store_some(void *p, vu8 x, int64_t n)
     else
         vf32_store_upto(p, (vf32)x, n / 4);
 }
+#endif
+
+/* ACCUMULATE_DOT_PAIR on bytes, where each two products fit s16. No register is left for the ones.
+ */
+#if defined(__AVX2__) && VLEN == 8
+static const vs16 ONES_S16 = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+#define ACCUMULATE_BYTE_PAIRS(sum0, sum1, a, b0, b1)                                               \
+    __asm__ volatile("vpmaddubsw %3, %2, %%ymm15\n\tvpmaddubsw %4, %2, %2\n\t"                     \
+                     "vpmaddwd %5, %%ymm15, %%ymm15\n\tvpmaddwd %5, %2, %2\n\t"                    \
+                     "vpaddd %%ymm15, %0, %0\n\tvpaddd %2, %1, %1"                                 \
+                     : "+&x"(sum0), "+&x"(sum1), "+&x"(a)                                          \
+                     : "x"(b0), "x"(b1), "m"(ONES_S16)                                             \
+                     : "xmm15")
 #endif

@@ -28,6 +28,11 @@ class Isa(NamedTuple):
     int8_source: DataType | None
     kernels: dict[str, Kernel]
 
+    @property
+    def pairs_bytes(self) -> bool:
+        """Whether its only multiplication of bytes is x86's, which adds two products in 16 bits."""
+        return self.name in ("avx2", "avx512")
+
 
 def vector_passes(isa: Isa) -> int:
     """2 where the CPU runs each vector as two halves, and otherwise 1."""

@@ -1,15 +1,18 @@
 """The register tile over a convolution's windows: read in place, or through im2col."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import TypeVar
 
 from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.memory_desc import MemoryDesc, is_contiguous_along
 from primdnn.primitives.common.product.blocking import tile_cycles
+from primdnn.primitives.common.product.byte_pairs import guards, may_pair, with_flag
 from primdnn.primitives.common.product.gemm import Batch, add_gemm
+from primdnn.primitives.common.product.guard import Guard
 from primdnn.primitives.common.product.image import Image, pack_source, padded_sizes
 from primdnn.primitives.common.product.panels import (
+    BYTE_WORD,
     Matrices,
     PanelConfig,
     Word,
@@ -69,7 +72,10 @@ class TiledConvolution(ActivationImplementation[Tiled]):
             Matrices(start, groups, taps + summed, produced, run_taps * problem.source_channels)
             for start, taps in map(self.tap_steps, problem.phases.kernels)
         ]
-        return panel_layout(problem.args["weights"], self.isa, word, matrices), matrices
+        weights = problem.args["weights"]
+        layout = panel_layout(weights, self.isa, word, matrices)
+        pairs = may_pair(self.isa, problem.args[problem.source], weights, problem.source_channels)
+        return with_flag(layout) if pairs and len(matrices) == 1 else layout, matrices
 
     def product_cycles(self, config: Tiled, *, merges_taps: bool) -> float:
         """The time of the tiles and of fetching their weights."""
@@ -83,7 +89,17 @@ class TiledConvolution(ActivationImplementation[Tiled]):
             cycles += rows * (taps * (1 if merges_taps else 3) + 2)
         return self.with_weights(problem.groups * cycles, config)
 
-    def add_phases(self, config: Tiled, program: Program, src: Image, *, gather: bool) -> None:
+    def add_byte_pairs(self, config: Tiled, program: Program, src: Image) -> Guard | None:
+        """Adds the jobs for weights that may be packed as bytes, and returns the others' guard."""
+        for_bytes, otherwise = guards(program.tensors["weights"]) or (None, None)
+        if for_bytes:
+            as_bytes = replace(config, word=BYTE_WORD)
+            self.add_phases(as_bytes, program, src, for_bytes, gather=src.strides[1] != 1)
+        return otherwise
+
+    def add_phases(
+        self, config: Tiled, program: Program, src: Image, guard: Guard | None, *, gather: bool
+    ) -> None:
         """One job for each phase. A packed source of a single phase has its windows already."""
         problem, word, vlen = self.problem, config.word, self.isa.vlen
         sizes = [part.nbytes(word, vlen) for part in config.matrices]
@@ -100,6 +116,7 @@ class TiledConvolution(ActivationImplementation[Tiled]):
                 word=word,
                 shift=word.shift(problem.args[problem.source].dtype),
                 gather=gather,
+                guard=guard,
             )
 
     def source(self, config: Tiled, program: Program) -> Image:
@@ -179,13 +196,20 @@ class Direct(TiledConvolution[DirectConfig]):
 
     def plan(self, config: DirectConfig, program: Program) -> None:
         src = self.source(config, program)
+        guard = self.add_byte_pairs(config, program, src)
         if config.packs_source:
             zero_point = program.ref(f"{self.problem.source}_zero_point")
             tight_bytes = config.is_tight * src.channels * 4 // config.word.elements
             src = pack_source(
-                program, src, config.word, zero_point, pad=config.pads, pixel_bytes=tight_bytes
+                program,
+                src,
+                config.word,
+                zero_point,
+                pad=config.pads,
+                pixel_bytes=tight_bytes,
+                guard=guard,
             )
-        self.add_phases(config, program, src, gather=False)
+        self.add_phases(config, program, src, guard, gather=False)
 
 
 class Im2col(TiledConvolution[Im2colConfig]):
@@ -215,13 +239,14 @@ class Im2col(TiledConvolution[Im2colConfig]):
         result = config.layouts[problem.result]
         if config.gather:
             depth = config.word.count(problem.source_channels)
-            vectors = (
-                is_contiguous_along(config.layouts[problem.source], 1) and depth >= self.isa.vlen
-            )
+            shortest = 3 if problem.is_integer else self.isa.vlen
+            vectors = is_contiguous_along(config.layouts[problem.source], 1) and depth >= shortest
             each = 4 + (depth * 0.2 if vectors else problem.source_channels * 1.5)
             copies = max(1, problem.result_channels / 96)
             cycles += result.size / problem.result_channels * problem.taps * each * copies
         return cycles + (0 if is_contiguous_along(result, 1) else 2 * result.size)
 
     def plan(self, config: Im2colConfig, program: Program) -> None:
-        self.add_phases(config, program, self.source(config, program), gather=config.gather)
+        src = self.source(config, program)
+        guard = self.add_byte_pairs(config, program, src)
+        self.add_phases(config, program, src, guard, gather=config.gather)

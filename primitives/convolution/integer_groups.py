@@ -25,7 +25,9 @@ from primdnn.primitives.convolution.problem import Direction
 
 FORMAT, VERSION = "integer_groups", 1
 # The words of an item's input lines should stay in L1.
-HELD_BYTES = 16 << 10
+HELD_BYTES = 24 << 10
+# A multiple of the outputs that the kernel sums at once, on any instruction set.
+RUNS = 12
 # Each line is copied whole, so the copy must not be mostly pixels that no tap reads.
 MAX_EXTENT, MAX_STRIDE = 128, 4
 
@@ -110,13 +112,15 @@ class IntegerGroups(ActivationImplementation[IntegerGroupsConfig]):
             self.check_zero_point(program)
         cols = problem.groups * words.channels
         column_bytes = words.held_lines * words.pixel_vectors * span
-        width = even_block(w.output, max(16, HELD_BYTES // (column_bytes * w.stride) // 4 * 4), 4)
+        widest = max(1, HELD_BYTES // (column_bytes * w.stride * RUNS)) * RUNS
+        width = even_block(w.output, widest, RUNS)
         pixels = (width - 1) * w.stride + w.extent
         blocks = src.images * d.output * ceil_div(w.output, width) * ceil_div(cols, span)
         threads = program.threads
         cuts = round_up(ceil_div(8 * threads, blocks), threads // gcd(threads, blocks))
         fewest = ceil_div(MIN_ITEM_CYCLES // 4, int(width * self._pixel_cycles(words)))
         height = even_block(h.output, max(fewest, ceil_div(h.output, cuts)))
+        height += height % 2 * (cols % span == span // 2)  # half a span takes two lines at once
         params = {
             "src": src.struct(),
             "weights": program.ref("weights"),

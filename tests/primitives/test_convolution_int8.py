@@ -5,6 +5,8 @@ import pytest
 
 import primdnn as dnn
 from primdnn.engine.jobs.isa import AVAILABLE
+from primdnn.engine.jobs.packing import format_of
+from primdnn.primitives.common.product.byte_pairs import FLAG_BYTES
 from tests.harness import check, md
 from tests.oracles import product as oracle
 from tests.primitives.convolution_cases import CASES, NAMED, case, layouts_for
@@ -86,12 +88,48 @@ def test_requantization_rounds_once(engine, rng, c, dtype, has_sum):
     check(engine, desc, attr, expected=oracle.quantize(y, dtype, 0.7, 40), **inputs)
 
 
+@pytest.mark.parametrize(
+    "c",
+    [
+        case((1, 36, 6, 7), 21, (3, 3), padding=1, strides=(1, 2)),
+        case((2, 64, 5, 5), 80, (1, 1), groups=2),
+        case((1, 4400, 3), 17, (1,)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("last", [64, 65, -65])
+def test_byte_products_are_used_only_where_they_are_exact(engine, rng, c, last):
+    x, w = rng.choice(np.uint8([255, 255, 255, 3]), c.x), rng.choice(np.int8([-64, 64, 5]), c.w)
+    w[-1, -2:], x[:, -2:] = np.sign(last) * 64, 255
+    w[-1, -1] = last
+    expected = oracle.convolution(x.astype(int) - 9, w, **c.geometry)
+    desc = dnn.ConvolutionDesc(src=md(x, "any"), weights=md(w, "any"), **c.geometry)
+    attr = dnn.Attr(zero_points={"src": ()})
+    check(engine, desc, attr, expected=expected, src=x, weights=w, src_zero_point=9)
+    packed = dnn.Memory(dnn.PrimitiveDesc(engine, desc, attr, impl="direct").args["weights"])
+    dnn.reorder(dnn.Stream(engine), w, packed)
+    assert (format_of(packed.desc).unpack(packed) == w).all()
+    if AVAILABLE[engine.isa].pairs_bytes:
+        assert packed.raw()[-FLAG_BYTES] == (last == 64)
+
+
+@pytest.mark.parametrize("limit", [64, 127])
+def test_a_batch_of_matrices_is_exact_at_7_bits_and_at_8(engine, rng, limit):
+    a, b = codes(rng, (3, 7, 40), np.uint8), np.clip(codes(rng, (3, 40, 35), np.int8), -64, 64)
+    b[-1, :, -1] = limit
+    desc = dnn.MatmulDesc(src=md(a), weights=md(b, "any"))
+    attr = dnn.Attr(zero_points={"src": (), "weights": ()})
+    values = {"src_zero_point": 9, "weights_zero_point": 2}
+    check(engine, desc, attr, expected=(a - 9.0) @ (b - 2.0), src=a, weights=b, **values)
+
+
 GROUPED = [
     case((2, 72, 6, 9), 72, (3, 3), padding=1, groups=9),
     case((1, 80, 7, 6), 80, (3, 2), padding=2, strides=2, dilation=(3, 2), groups=5),
     case((1, 70, 3, 5, 6), 70, (2, 3, 1), padding=1, dilation=(1, 2, 1), groups=35),
     case((1, 12, 4, 300), 12, (2, 3), padding=(1, 3), strides=(1, 3), groups=3),
     case((1, 67, 3, 4, 9), 67, (3, 3, 2), padding=1, groups=67),
+    *[case((2, n, 5, 6), n, (3, 3), padding=1, groups=n) for n in (24, 48, 96)],
     case((1, 131, 30), 131, (5,), padding=4, dilation=2, groups=131),
 ]
 

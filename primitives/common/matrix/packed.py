@@ -4,11 +4,15 @@ from primdnn.engine.jobs.program import Program
 from primdnn.engine.tensor.data_type import F32
 from primdnn.primitives.common.matrix.base import MatrixProduct
 from primdnn.primitives.common.product.blocking import tile_cycles, with_weights
+from primdnn.primitives.common.product.byte_pairs import guards, may_pair, with_flag
 from primdnn.primitives.common.product.gemm import Batch, add_gemm
+from primdnn.primitives.common.product.guard import Guard
 from primdnn.primitives.common.product.panels import (
+    BYTE_WORD,
     F32_WORD,
     Matrices,
     PanelConfig,
+    Word,
     panel_layout,
     word_for,
 )
@@ -36,6 +40,8 @@ class PackedGemm(MatrixProduct[PanelConfig]):
         )
         matrices = [Matrices((0,) * len(weights.dims), batch, k, n, problem.shape.depth)]
         layouts = {"weights": panel_layout(weights, self.isa, word, matrices)}
+        if may_pair(self.isa, problem.args[problem.left], weights, problem.shape.depth):
+            layouts["weights"] = with_flag(layouts["weights"])
         layouts |= self.in_rows(problem.left) | self.in_rows(problem.result)
         return PanelConfig(layouts, word, matrices)
 
@@ -48,7 +54,12 @@ class PackedGemm(MatrixProduct[PanelConfig]):
         return with_weights(shape.matrices * each, self.streamed_bytes(config))
 
     def plan_product(self, config: PanelConfig, program: Program) -> None:
-        word = config.word
+        for_bytes, otherwise = guards(program.tensors["weights"]) or (None, None)
+        if for_bytes:
+            self._add(config, program, BYTE_WORD, for_bytes)
+        self._add(config, program, config.word, otherwise)
+
+    def _add(self, config: PanelConfig, program: Program, word: Word, guard: Guard | None) -> None:
         matrix_bytes = config.matrices[0].matrix_bytes(word, self.isa.vlen)
         shape, src, weights = self.product(program, matrix_bytes).merged()
         add_gemm(
@@ -61,4 +72,5 @@ class PackedGemm(MatrixProduct[PanelConfig]):
             word=word,
             shift=word.shift(src.dtype),
             gather=src.dtype is not word.native or shape.depth % word.elements != 0,
+            guard=guard,
         )

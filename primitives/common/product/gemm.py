@@ -15,6 +15,7 @@ from primdnn.primitives.common.product.blocking import (
     longest_pass,
     tile_cycles,
 )
+from primdnn.primitives.common.product.guard import Guard, guarded
 from primdnn.primitives.common.product.image import Image
 from primdnn.primitives.common.product.output import Output
 from primdnn.primitives.common.product.panels import Word
@@ -41,6 +42,7 @@ def add_gemm(
     word: Word,
     shift: int,
     gather: bool,
+    guard: Guard | None = None,
 ) -> None:
     """With `gather`, items copy their rows to a column buffer; else `src` must hold words."""
     isa, rows, batches = program.isa, src.pixels, prod(batch.dims)
@@ -96,4 +98,5 @@ def add_gemm(
         params["padding"] = program.book("padding", block_depth, F32, per_thread=True)
         params["table"] = program.book("row table", 8 * block_rows * block_taps, per_thread=True)
     cycles = batches * tile_cycles(isa, rows, cols, depth, taps)
-    program.add_job(f"gemm_{word.suffix}", params, items=batches * blocking.items, cycles=cycles)
+    job = guarded(guard, f"gemm_{word.suffix}", params)
+    program.add_job(*job, items=batches * blocking.items, cycles=cycles)

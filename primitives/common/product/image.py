@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from primdnn.engine.jobs.program import Fault, Program, Ref, Tensor
 from primdnn.engine.tensor.data_type import U8, DataType
 from primdnn.engine.tensor.layout import Dims, ceil_div
+from primdnn.primitives.common.product.guard import Guard, guarded
 from primdnn.primitives.common.product.panels import Word
 from primdnn.primitives.common.window import NO_AXIS, Window, as_3d, as_5d, without_unit_axes
 
@@ -101,7 +102,14 @@ def padded_sizes(windows: Sequence[Window]) -> Dims:
 
 
 def pack_source(
-    program: Program, src: Image, word: Word, zero_point: Ref, *, pad: bool, pixel_bytes: int = 0
+    program: Program,
+    src: Image,
+    word: Word,
+    zero_point: Ref,
+    *,
+    pad: bool,
+    pixel_bytes: int = 0,
+    guard: Guard | None = None,
 ) -> Image:
     """Copies a source into shared scratch as words, with its padding if `pad`.
 
@@ -132,7 +140,7 @@ def pack_source(
     cycles = lines * sizes[2] * x / 8
     bands = ceil_div(sizes[1], max(1, block // 8 // max(1, sizes[2])))
     items = src.images * sizes[0] * bands * ceil_div(sizes[2], block)
-    program.add_job("pack_source", params, items=items, cycles=cycles)
+    program.add_job(*guarded(guard, "pack_source", params), items=items, cycles=cycles)
 
     if pad:
         windows = tuple([Window(n, *w[1:5]) for w, n in zip(windows, sizes, strict=True)])

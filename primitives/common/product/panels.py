@@ -11,11 +11,12 @@ from primdnn.engine.dispatch.implementation import Config
 from primdnn.engine.errors import UnimplementedError
 from primdnn.engine.jobs.isa import AVAILABLE, Isa
 from primdnn.engine.jobs.packing import FORMATS, PackedFormat
-from primdnn.engine.jobs.program import Program, Tensor
+from primdnn.engine.jobs.program import Program, Ref, Tensor
 from primdnn.engine.tensor.data_type import BF16, F32, S8, U8, DataType
 from primdnn.engine.tensor.layout import Dims, ceil_div, dense_strides, round_up
 from primdnn.engine.tensor.memory import Array, Memory
 from primdnn.engine.tensor.memory_desc import MemoryDesc, Packing, packed
+from primdnn.primitives.common.product.guard import Guard, guarded
 
 FORMAT, VERSION = "panels", 1
 
@@ -44,9 +45,10 @@ class Word(NamedTuple):
 
 F32_WORD = Word(lib.WORD_F32, 1, F32, "f32")
 BF16_WORD = Word(lib.WORD_BF16, 2, BF16, "bf16")
+BYTE_WORD = Word(lib.WORD_U8, 4, U8, "int8")
 _INT8_WORDS = {
     None: Word(lib.WORD_S16, 2, None, "int8"),
-    U8: Word(lib.WORD_U8, 4, U8, "int8"),
+    U8: BYTE_WORD,
     S8: Word(lib.WORD_S8, 4, S8, "int8"),
 }
 _WORDS = {word.code: word for word in (F32_WORD, BF16_WORD, *_INT8_WORDS.values())}
@@ -129,15 +131,29 @@ def _walk(steps: Steps, strides: Dims, rank: int) -> tuple[Dims, Dims]:
     )
 
 
-def _parts(desc: MemoryDesc) -> tuple[Word, int, int, int, list[Matrices]]:
-    assert desc.packing is not None
-    word, vlen, tile_cols, panel_cols, *parts = desc.packing.params
-    return _WORDS[word], vlen, tile_cols, panel_cols, [Matrices(*part) for part in parts]
+class Panels(NamedTuple):
+    """The parameters of a packed layout."""
+
+    word: Word
+    vlen: int
+    tile_cols: int
+    panel_cols: int
+    parts: list[Matrices]
+
+    @classmethod
+    def of(cls, desc: MemoryDesc) -> "Panels":
+        """From what `panel_layout` made."""
+        assert desc.packing is not None
+        word, vlen, tile_cols, panel_cols, *parts = desc.packing.params
+        return cls(_WORDS[word], vlen, tile_cols, panel_cols, [Matrices(*part) for part in parts])
 
 
-def _pack(program: Program, plain: Tensor, dst: Tensor) -> None:
-    word, vlen, tile_cols, panel_cols, parts = _parts(dst.desc)
-    isa, strides, at = packing_isa(program, vlen, tile_cols), plain.strides, dst.at
+def pack_panels(
+    program: Program, plain: Tensor, at: Ref, panels: Panels, guard: Guard | None = None
+) -> None:
+    """Adds a job for each batch of matrices."""
+    word, vlen, tile_cols, panel_cols, parts = panels
+    isa, strides = packing_isa(program, vlen, tile_cols), plain.strides
     for part in parts:
         cols, batches = _count(part.n), _count(part.batch)
         batch_dims, batch_strides = _walk(part.batch, strides, 1)
@@ -164,12 +180,13 @@ def _pack(program: Program, plain: Tensor, dst: Tensor) -> None:
         }
         nbytes = part.nbytes(word, vlen)
         items = batches * ceil_div(cols, block_cols)
-        program.add_job("pack", params, items=items, cycles=nbytes / 4, isa=isa)
+        program.add_job(*guarded(guard, "pack", params), items=items, cycles=nbytes / 4, isa=isa)
         at = at.plus(nbytes)
 
 
-def _unpack(memory: Memory) -> Array:
-    word, vlen, _, panel_cols, parts = _parts(memory.desc)
+def unpack_panels(memory: Memory, layout: Panels) -> Array:
+    """The weights that were packed."""
+    word, vlen, _, panel_cols, parts = layout
     dtype = memory.desc.dtype
     stored: Any = {1: np.float32, 2: np.int16 if dtype is S8 else dtype.numpy, 4: np.int8}
     weights = np.zeros(memory.desc.dims, dtype.numpy)
@@ -197,4 +214,8 @@ def _unpack(memory: Memory) -> Array:
     return weights
 
 
-FORMATS[FORMAT] = PackedFormat(VERSION, _pack, _unpack)
+FORMATS[FORMAT] = PackedFormat(
+    VERSION,
+    lambda program, plain, dst: pack_panels(program, plain, dst.at, Panels.of(dst.desc)),
+    lambda memory: unpack_panels(memory, Panels.of(memory.desc)),
+)
