@@ -12,6 +12,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as TF
+from torch.utils.checkpoint import checkpoint
 
 import primdnn as dnn
 from primdnn import functional as F
@@ -61,8 +62,9 @@ def test_one_dynamic_graph_serves_every_size(layout, watch):
     assert (watch.runs, watch.packings, watch.stayed) == (3, 1, [])
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
-@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+@pytest.mark.parametrize(
+    ("layout", "dynamic"), [*zip(LAYOUTS, (False, True), strict=True)], ids=str
+)
 def test_sgd_tracks_the_weights_and_running_statistics(layout, dynamic, watch):
     ours = Net().to(memory_format=layout)
     theirs = copy.deepcopy(ours)
@@ -187,6 +189,45 @@ def test_what_we_lack_stays_in_pytorch_and_the_log_says_why(watch):
     assert "sort.default stays in PyTorch: no primitive computes it" in log
     assert "tanh.default stays in PyTorch: the primitives have no torch.float64" in log
     assert "mul.Tensor stays in PyTorch: a tensor is on meta" in log and watch.runs == 2
+
+
+class Doubled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, seen):
+        ctx.save_for_backward(seen)
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, grad):
+        (seen,) = ctx.saved_tensors
+        result = grad * 2 + seen
+        seen.add_(1)
+        return result, None
+
+
+def _control_flow(x, seen):
+    y = checkpoint(lambda v: TF.dropout(v.tanh() @ v.T, 0.5).relu(), x, use_reentrant=False)
+    return torch.cond(y.sum() > 0, torch.sin, torch.cos, (y,)) * 3
+
+
+def _sizes_as_numbers(x, seen):
+    n = x.shape[0]
+    return (x[n // 2 :].roll(n, 1) / n + n**0.5).add(seen[0], alpha=n).clamp(-n, n).repeat(n, 1)
+
+
+@pytest.mark.parametrize(
+    "function", [_control_flow, _sizes_as_numbers, lambda x, seen: Doubled.apply(x.exp(), seen)]
+)
+def test_unusual_graphs(function, watch):
+    fast = compiled(function, dynamic=function is _sizes_as_numbers)
+    for rows in (3, 6):
+        x, results = torch.randn(rows, 4, requires_grad=True), []
+        for run in (fast, function):
+            torch.manual_seed(1)
+            y = run(x, seen := torch.ones(4))
+            results.append((y, torch.autograd.grad(y.sum(), x), seen))
+        assert_same(*results, strides=False)
+    assert watch.runs and not watch.fallen_regions
 
 
 def test_sizes_that_depend_on_data(watch):

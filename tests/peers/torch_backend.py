@@ -24,7 +24,7 @@ class Watch:
 
     @property
     def fallen_regions(self):
-        return [message for message in self.stayed if message.startswith("A region")]
+        return [each for each in self.stayed if each.startswith("A region") or "failed" in each]
 
 
 @pytest.fixture

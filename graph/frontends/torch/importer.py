@@ -141,6 +141,9 @@ def reason_to_decline(node: Any) -> str | None:
                 _check_problem(added, importer.graph.hints)
     except Error as error:
         return str(error)
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        # Such as a symbolic size where ATen usually has a number. PyTorch can still run it.
+        return f"importing it failed with {error!r}"
     return None
 
 

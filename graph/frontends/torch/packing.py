@@ -40,8 +40,8 @@ def weights_to_pack(
     for index, (node, tensor) in enumerate(zip(piece.inputs, inputs, strict=True)):
         if node.name not in weights or not isinstance(tensor, torch.Tensor):
             continue
-        array = as_array(tensor)
-        if array is None or None in map(fixed, node.meta["val"].shape):
+        array, example = as_array(tensor), node.meta["val"]
+        if array is None or None in map(fixed, (*example.shape, *example.stride())):
             continue
         if freeze and isinstance(tensor, torch.nn.Parameter):
             frozen += [index] * any(user.target not in _LOOKUPS for user in node.users)

@@ -76,8 +76,9 @@ class Partition:
             elif node.target is getitem:
                 side = self._sides[node.args[0]]
             elif reason := reason_to_decline(node):
-                side, current = _Side.PYTORCH, max(current, stage + 1)
-                stage = current - 1
+                # It runs before the open region, unless it needs that, or writes what that may read.
+                current += stage == current or _writes(node)
+                side, stage = _Side.PYTORCH, current - 1
                 declined[getattr(node.target, "__name__", str(node.target)), reason] += 1
             elif OPERATORS[node.target].is_free:
                 side = _Side.EITHER
@@ -142,6 +143,10 @@ class Partition:
         add_regions_up_to(len(self._nodes))
         graph.node_copy(self._nodes[-1], as_traced)
         return graph
+
+
+def _writes(node: Any) -> bool:
+    return bool(getattr(getattr(node.target, "_schema", None), "is_mutable", False))
 
 
 def restoring(graph: Any, node: Any, example: Any) -> Any:
