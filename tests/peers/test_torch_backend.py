@@ -230,6 +230,16 @@ def test_unusual_graphs(function, watch):
     assert watch.runs and not watch.fallen_regions
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_scales_that_pytorch_ignores(dynamic, watch):
+    def resized(x):
+        modes = ("nearest", "bilinear", "bicubic")
+        return [TF.interpolate(x, scale_factor=(1.1, 2.1), mode=mode) for mode in modes]
+
+    assert_same(compiled(resized, dynamic)(x := images()), resized(x))
+    assert watch.runs == 1 and torch.ops.primdnn.resize.default in watch.targets
+
+
 def test_sizes_that_depend_on_data(watch):
     def positive(x):
         return (x[x > 0] * 2).sum(), x.nonzero().float() + 1

@@ -1,6 +1,5 @@
 """Pooling and resizing, and their gradients."""
 
-import operator as python
 from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
@@ -107,14 +106,19 @@ def resize(
     call: Call, x: Value, size: Sequence[Size], mode: str, aligns: bool, scales: Any
 ) -> Value:
     ops.require_float(x)
-    options: dict[str, Any] = {"coordinates": "align_corners" if aligns else "half_pixel"}
-    if mode == "nearest":
-        # A scale rounds as it does in PyTorch, where the ratio of the sizes would be exact.
-        pairs = zip(size, x.dims[2:], strict=True)
-        scales = scales or [sizes.apply(python.truediv, *pair) for pair in pairs]
-        options = {"coordinates": "asymmetric"}
     algorithm = mode.removeprefix("bi").removeprefix("tri")
-    return ops.resampling(x, algorithm, size, scales=scales and tuple(scales), **options)
+    coordinates = "asymmetric" if mode == "nearest" else "align_corners" if aligns else "half_pixel"
+    # With scales, `nearest` rounds its positions to f32 as PyTorch does.
+    if scales or mode == "nearest":
+        axes = zip(scales or [0] * len(size), x.dims[2:], size, strict=True)
+        scales = tuple([sizes.apply(_scale, algorithm, *axis) for axis in axes])
+    return ops.resampling(x, algorithm, size, scales=scales, coordinates=coordinates)
+
+
+def _scale(algorithm: str, given: float, inputs: int, outputs: int) -> float:
+    """PyTorch ignores a scale that leaves an axis as it is, or with which `nearest` doubles it."""
+    ignored = {"nearest": (inputs, 2 * inputs), "linear": (inputs,), "cubic": ()}[algorithm]
+    return outputs / max(inputs, 1) if not given or outputs in ignored else given
 
 
 @operator(torch.ops.primdnn.resize_backward.default)
