@@ -18,6 +18,8 @@ from primdnn.primitives.common.product.output import Output
 
 # Finding a panel's place in the result takes about this long.
 PANEL_CYCLES = 70
+# The fewest rows that repay a conversion of the weights for one thread alone.
+_SHARE_ROWS = 60
 
 
 def converting_cycles(isa: Isa, shape: Shape, cycles_per_vector: float) -> float:
@@ -40,9 +42,13 @@ def add_converting_product(
     cycles: float,
     block_depth: int,
     panel_cols: int,
+    keeps_rows: bool = False,
     **fields: Any,
 ) -> None:
-    """Items are as tall as they can be, since each converts all the weights that it needs."""
+    """Items are as tall as they can be, since each converts all the weights that it needs.
+
+    With `keeps_rows`, each thread takes a run of rows instead, if there are enough to repay that.
+    """
     shape, isa = product.shape, program.isa
     wanted = max(1, min(8 * program.threads, int(cycles / MIN_ITEM_CYCLES)))
     row_blocks, panels = (
@@ -56,7 +62,8 @@ def add_converting_product(
         row_blocks = max(
             row_blocks, min(wanted, program.threads, shape.rows // (2 * isa.tile_rows))
         )
-    blocking = Blocking(shape.rows, shape.cols, row_blocks, block_cols, rows_fastest=True)
+    shares = min(program.threads, shape.rows // _SHARE_ROWS) if keeps_rows else 1
+    blocking = Blocking(shape.rows, shape.cols, max(row_blocks, shares), block_cols, shares < 2)
     panel_cols = min(round_up(panel_cols, isa.tile_cols), block_cols)
     add_matmul_job(
         program,

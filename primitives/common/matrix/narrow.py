@@ -174,6 +174,7 @@ class NarrowBf16(_NarrowProduct):
             cycles=self.cycles(config),
             block_depth=even_block(words, longest_pass(self.isa)),
             panel_cols=PANEL_COLS,
+            keeps_rows=config.narrow.matrix_bytes <= CACHED_BYTES,
             narrow=config.narrow.struct(),
         )
 
