@@ -62,6 +62,8 @@ class TiledAttention(_Fused):
     def _block(self, threads: int) -> int:
         """The queries in an item. More read the keys less often, and fewer feed more threads."""
         (batch, heads, queries, _), vlen = self.problem.score_dims, self.isa.vlen
+        if queries <= 256 and batch * heads >= 4 * threads and batch * heads % threads == 0:
+            return round_up(queries, self.isa.tile_cols)
         most = min(256, max(64, batch * heads * queries // 64))
         most = min(most, ceil_div(batch * heads * queries, threads))
         block = round_up(ceil_div(queries, ceil_div(queries, most)), self.isa.tile_cols)

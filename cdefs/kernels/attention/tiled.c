@@ -27,6 +27,16 @@ INLINE struct panel panel_at(const struct attention_params *p, const struct cont
                           statistics + TILE_N};
 }
 
+enum { ROWS_AHEAD = 8 };
+
+/* The rows of one head usually lie too far apart for the hardware's prefetcher. */
+INLINE void prefetch_row(const struct matrix *m, int64_t row, int64_t size)
+{
+    uintptr_t start = (uintptr_t)m->data + (uintptr_t)row * (uintptr_t)m->stride;
+    for (int64_t byte = 0; byte < size * m->step; byte += 64)
+        __builtin_prefetch((const void *)(start + (uintptr_t)byte));
+}
+
 /* Writes times `factor`, or adds, the transpose of a panel's rows of `from`. It goes on to a whole
  * number of vectors both ways. */
 INLINE void transpose_in(enum data_type type, int add, const struct panel *q,
@@ -197,8 +207,10 @@ INLINE vs32 widen_rows(enum data_type type, const struct matrix *from, int64_t f
                        int64_t size, float *to, int64_t stride)
 {
     vs32 wild = {0};
-    for (int64_t k = 0; k < rows; k++)
+    for (int64_t k = 0; k < rows; k++) {
+        prefetch_row(from, first + k + ROWS_AHEAD, size);
         wild |= widen_row(type, element_at(from, first + k, 0), size, 1, to + k * stride);
+    }
     return wild;
 }
 
