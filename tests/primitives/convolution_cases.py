@@ -68,6 +68,10 @@ NAMED = [
     case((1, 3, 21, 270), 6, (5, 5), padding=2, groups=3),
     case((2, 40, 1, 1), 30, (3, 3), padding=1),
     case((1, 1, 70, 80), 6, (2, 2), strides=2),
+    case((1, 32, 4, 17), 32, (3, 3), padding=1, groups=4),
+    case((1, 16, 5, 17), 16, (3, 3), padding=1, strides=2, groups=2),
+    case((1, 16, 5, 17), 16, (2, 3), padding=2, strides=2, groups=4),
+    case((1, 12, 3, 9), 12, (3, 3), padding=1, groups=6),
 ]
 
 

@@ -6,6 +6,8 @@
 enum reach {
     OWN_CHANNEL, /* each lane has its own */
     ONE_GROUP,   /* every lane has the same */
+    WIDE_GROUP,  /* the same, and the group is whole vectors of channels */
+    TWO_GROUPS,  /* each half of the lanes has its own half of one vector */
     PERMUTED,    /* they lie within one vector */
     SCATTERED
 };
@@ -57,6 +59,50 @@ INLINE void add_taps(enum data_type type, enum reach reach, int taps, int stride
     }
 }
 
+/* Lane i takes lane i / 2 of one half, and then of the other; or the reverse. */
+INLINE vf32 interleave(vf32 x)
+{
+    return vf32_permute(x, (vs32_iota() >> 1) + (vs32_iota() & 1) * (VLEN / 2));
+}
+
+INLINE vf32 deinterleave(vf32 x)
+{
+    return vf32_permute(x, (vs32_iota() & (VLEN / 2 - 1)) * 2 - (vs32_iota() >= VLEN / 2));
+}
+
+/* add_taps for a whole vector of input channels. They are first copied side by side, since they may
+ * compete for a few of L1's sets where they lie. Two groups are interleaved, and so are their sums,
+ * which makes each input a broadcast of 64 bits. */
+INLINE void add_channels(enum reach reach, int taps, int stride, vf32 sum[RUN], uintptr_t at,
+                         const float *w, int64_t filter_floats, const struct reader *r)
+{
+    static const float zeros[VLEN];
+    const int is_paired = reach == TWO_GROUPS;
+    union {
+        vf32 vector;
+        float singles[VLEN];
+        uint64_t pairs[VLEN / 2];
+    } inputs[2 * RUN + 1];
+    unsigned inside = r->inside;
+    OPAQUE(inside);
+    UNROLLED_FOR (int i = 0; i < (RUN - 1) * stride + taps; i++, at += r->step) {
+        OPAQUE(at);
+        __builtin_prefetch((const void *)(at + 64), 0, 2);
+        vf32 x = vf32_load(inside >> i & 1 ? (const f32 *)at : zeros);
+        inputs[i].vector = is_paired ? interleave(x) : x;
+    }
+    for (int64_t c = 0; c < VLEN >> is_paired; c++, w += filter_floats) {
+        vf32 weights[3];
+        UNROLLED_FOR (int k = 0; k < taps; k++)
+            weights[k] = is_paired ? interleave(vf32_load(w + k * VLEN)) : vf32_load(w + k * VLEN);
+        UNROLLED_FOR (int i = 0; i < (RUN - 1) * stride + taps; i++) {
+            vf32 x = is_paired ? (vf32)((vu64){0} + inputs[i].pairs[c])
+                               : vf32_splat(inputs[i].singles[c]);
+            add_input(taps, stride, sum, i, x, weights);
+        }
+    }
+}
+
 INLINE void add_any_taps(enum data_type type, enum reach reach, const struct window *along,
                          vf32 sum[RUN], uintptr_t at, const float *w, const struct reader *r)
 {
@@ -75,11 +121,13 @@ INLINE void add_any_taps(enum data_type type, enum reach reach, const struct win
 INLINE int64_t aim(enum reach reach, const struct line *l, const struct fan *fans, int64_t c,
                    int64_t channel, int64_t all_channels, struct reader *r)
 {
-    if (reach == OWN_CHANNEL)
+    if (reach == OWN_CHANNEL || reach == TWO_GROUPS)
         return l->col + c;
     const struct fan *fan = &fans[(uint64_t)c / VLEN];
     int64_t wanted = fan->first + channel;
-    int64_t first = reach == PERMUTED ? min64(wanted, all_channels - VLEN) : wanted;
+    /* Where one vector holds whole groups, each channel loads that same, usually aligned one. */
+    int64_t start = fan->index[VLEN - 1] + l->p->src.channels <= VLEN ? fan->first : wanted;
+    int64_t first = reach == PERMUTED ? min64(start, all_channels - VLEN) : wanted;
     r->index = fan->index + (int32_t)(wanted - first);
     return first;
 }
@@ -95,6 +143,7 @@ INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int str
     const int64_t line_floats = (taps ? taps : w[2].kernel) * VLEN;
     const int64_t plane_floats = w[1].kernel * line_floats, lines = l->kh.end - l->kh.first;
     const int64_t filter_floats = w[0].kernel * plane_floats;
+    const int64_t together = reach == WIDE_GROUP || reach == TWO_GROUPS ? VLEN : 1;
     const uintptr_t plane_step = (uintptr_t)w[0].dilation * (uintptr_t)src->strides[2];
     const uintptr_t line_step = (uintptr_t)w[1].dilation * (uintptr_t)src->strides[3];
     /* The inputs of a whole run that the usual padding leaves inside. */
@@ -112,18 +161,19 @@ INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int str
             vf32 sum[RUN];
             UNROLLED_FOR (int i = 0; i < RUN; i++)
                 sum[i] = (vf32){0};
-            /* The channels are innermost, since the pixels of one line may fill their sets of L1.
-             */
+            /* Channels are innermost, since one line's pixels may fill their sets of L1. */
             for (int64_t kd = l->kd.first; kd < l->kd.end; kd++) {
                 uintptr_t line = corner + (uintptr_t)kd * plane_step;
                 const float *first = weights + kd * plane_floats;
                 for (int64_t left = lines; left > 0;
                      left--, line += line_step, first += line_floats)
-                    for (int64_t i = 0; i < channels; i++) {
+                    for (int64_t i = 0; i < channels; i += together) {
                         int64_t channel = aim(reach, l, fans, c, i, all_channels, &r);
                         uintptr_t at = line + (uintptr_t)(channel * type_size(type));
                         const float *weight = first + i * filter_floats;
-                        if (taps && (r.inside & middle) == middle)
+                        if (reach == WIDE_GROUP || reach == TWO_GROUPS)
+                            add_channels(reach, taps, stride, sum, at, weight, filter_floats, &r);
+                        else if (taps && (r.inside & middle) == middle)
                             add_taps(type, reach, taps, stride, middle, sum, at, weight, &r);
                         else if (taps)
                             add_taps(type, reach, taps, stride, 0, sum, at, weight, &r);
@@ -134,6 +184,9 @@ INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int str
             weights += channels * filter_floats;
             if (reach == OWN_CHANNEL && l->p->prefetches)
                 prefetch_next_line(l, done, c);
+            if (reach == TWO_GROUPS)
+                UNROLLED_FOR (int i = 0; i < RUN; i++)
+                    sum[i] = deinterleave(sum[i]);
             store_run(sum, l, done, c);
         }
     }
@@ -147,9 +200,13 @@ INLINE void convolve_as(enum data_type type, enum reach reach, int taps, int str
     X(TYPE_F32, OWN_CHANNEL, 7, 1) \
     X(TYPE_F32, OWN_CHANNEL, 3, 2) \
     X(TYPE_F32, OWN_CHANNEL, 5, 2) \
+    X(TYPE_F32, WIDE_GROUP, 3, 1)  \
+    X(TYPE_F32, WIDE_GROUP, 3, 2)  \
     X(TYPE_F32, ONE_GROUP, 3, 1)   \
     X(TYPE_F32, ONE_GROUP, 3, 2)   \
     X(TYPE_F32, ONE_GROUP, 0, 0)   \
+    X(TYPE_F32, TWO_GROUPS, 3, 1)  \
+    X(TYPE_F32, TWO_GROUPS, 3, 2)  \
     X(TYPE_F32, PERMUTED, 3, 1)    \
     X(TYPE_F32, PERMUTED, 3, 2)    \
     X(TYPE_U8, PERMUTED, 3, 1)     \
@@ -182,13 +239,17 @@ static line_fn *form_for(const struct image *src, enum reach wanted)
     return convolve_scattered;
 }
 
-/* Fills in the fans, unless each lane has its own channel. */
+/* Fills in the fans, where the lanes need them. */
 static enum reach plan_reach(const struct depthwise_params *p, int64_t col, int64_t cols,
                              struct fan *fans)
 {
     int64_t channels = p->src.channels, widest = 0;
     if (p->group_cols == 1 && channels == 1 && cols % VLEN == 0)
         return OWN_CHANNEL;
+    const struct window *w = &p->src.windows[2];
+    int is_usual = p->src.type == TYPE_F32 && w->kernel == 3 && w->stride <= 2 && w->dilation == 1;
+    if (is_usual && p->group_cols == VLEN / 2 && channels == VLEN / 2 && p->cols % VLEN == 0)
+        return TWO_GROUPS;
     int64_t group = col, place = take_digit(&group, p->group_cols);
     for (int64_t c = 0; c < cols; fans++) {
         fans->first = group * channels;
@@ -202,7 +263,7 @@ static enum reach plan_reach(const struct depthwise_params *p, int64_t col, int6
         widest = max64(widest, fans->index[VLEN - 1]);
     }
     if (widest == 0 && p->src.type == TYPE_F32)
-        return ONE_GROUP;
+        return is_usual && channels % VLEN == 0 ? WIDE_GROUP : ONE_GROUP;
     return widest < VLEN && p->cols / p->group_cols * channels >= VLEN ? PERMUTED : SCATTERED;
 }
 
