@@ -146,6 +146,19 @@ def test_half_types_accumulate_in_f32_and_round_once(engine, rng, c, dtype):
     check(engine, desc, expected=expected, src=x, diff_dst=dy)
 
 
+@pytest.mark.parametrize("filters", [7, 64, 90])
+def test_a_bf16_residual_is_added_and_clamped_before_it_is_rounded(engine, rng, filters):
+    c = case((2, 40, 3, 5), filters, (1, 1))
+    x, w, other = (
+        rng.integers(-9, 10, dims).astype(ml_dtypes.bfloat16) for dims in (c.x, c.w, c.y)
+    )
+    other[1, -1, 2, 4] = np.nan
+    desc = dnn.ConvolutionDesc(src=md(x, "any"), weights=md(w, "any"))
+    post_ops = [dnn.PostOp.binary("add", md(other, "any")), dnn.PostOp.eltwise("clip", -99, 400)]
+    y = np.clip(oracle.convolution(x, w) + np.float64(other), -99, 400).astype(x.dtype)
+    check(engine, desc, dnn.Attr(post_ops=post_ops), expected=y, src=x, weights=w, post_op_0=other)
+
+
 @pytest.mark.parametrize("pixels", range(1, 15))
 def test_every_tile_height_and_width(engine, rng, pixels):
     for channels in range(pixels % 4 + 1, 70, 4 if pixels < 7 else 16):

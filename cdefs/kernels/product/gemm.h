@@ -167,8 +167,9 @@ INLINE int multiply_to_codes(tile_fn *multiply, const struct tile *t, const stru
     return 1;
 }
 
+/* `finish` does what output_block does, for at most SPAN columns. */
 INLINE void gemm_run(const struct gemm_params *p, const struct context *ctx, int64_t item,
-                     tile_fn *multiply, int integer)
+                     tile_fn *multiply, __typeof__(output_block) *finish, int integer)
 {
     const struct output *o = &p->output;
     struct gemm g;
@@ -242,10 +243,10 @@ INLINE void gemm_run(const struct gemm_params *p, const struct context *ctx, int
                 continue;
             /* The unfinished panels are the span's last. */
             if (unfinished)
-                output_block(o, ctx,
-                             &(struct block){b.data + b.cols - unfinished, SPAN, row, s.rows,
-                                             b.col + b.cols - unfinished, unfinished},
-                             integer);
+                finish(o, ctx,
+                       &(struct block){b.data + b.cols - unfinished, SPAN, row, s.rows,
+                                       b.col + b.cols - unfinished, unfinished},
+                       integer);
             unfinished = 0;
             if (!(first && last))
                 span += s.rows * SPAN;

@@ -3,7 +3,7 @@
 
 KERNEL(gemm_f32, gemm_params)
 {
-    gemm_run(p, ctx, item, multiply_f32, 0);
+    gemm_run(p, ctx, item, multiply_f32, output_block, 0);
 }
 
 KERNEL(col2im_f32, col2im_params)

@@ -5,7 +5,7 @@
 __attribute__((noinline)) void gemm_integers(const struct gemm_params *p, const struct context *ctx,
                                              int64_t item, tile_fn *multiply)
 {
-    gemm_run(p, ctx, item, multiply, 1);
+    gemm_run(p, ctx, item, multiply, output_block, 1);
 }
 
 KERNEL(gemm_int8, gemm_params)

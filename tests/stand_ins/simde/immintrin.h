@@ -143,6 +143,19 @@ static inline float flushed(float x)
     return fabsf(x) < 0x1p-126f ? copysignf(0, x) : x;
 }
 
+#undef _mm512_cvtneps_pbh
+STAND_IN __m256i _mm512_cvtneps_pbh(__m512 x)
+{
+    LANES(uint16_t, 16) halves;
+    EACH_LANE
+    {
+        uint32_t bits = float_bits(flushed(x[i]));
+        halves[i] =
+            (uint16_t)((isnan(x[i]) ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    }
+    return (__m256i)halves;
+}
+
 /* As the hardware does it: the upper halves first, and with denormals as zero. */
 #define __m512bh __m512i
 STAND_IN __m512 _mm512_dpbf16_ps(__m512 sum, __m512bh a, __m512bh b)
