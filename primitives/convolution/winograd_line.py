@@ -28,6 +28,8 @@ FORMAT, VERSION = "winograd_line", 1
 # chosen for the least error.
 ROOTS = {6: (0.5**0.5, 2**0.5), 8: (0.5, 1, 2), 10: (0.45, 0.8, 1.25, 1 / 0.45)}
 MAX_TAPS = 4096
+# A model keeps the transformed weights beside the plain ones, so they must be worth their room.
+CYCLES_PER_BYTE = 0.25
 # The offset of a tap that counts as zero.
 NO_TERM = -(1 << 63)
 
@@ -136,7 +138,8 @@ class WinogradLine(PointProducts[LineConfig]):
             vectors = runs * ceil_div(channels, vlen) + ceil_div(shape.cols, vlen)
             products += self.product_cycles(shape)
             transforms += 3000 + shape.rows * (40 + 15 * runs + 4 * vectors * shape.points)
-        return self.with_weights(1.15 * products, config) + transforms
+        room = CYCLES_PER_BYTE * sum(config.sizes)
+        return self.with_weights(1.15 * products, config) + transforms + room
 
     def plan(self, config: LineConfig, program: Program) -> None:
         problem, vlen = self.problem, self.isa.vlen
