@@ -17,7 +17,7 @@ from primdnn.engine.tensor.layout import ceil_div, round_up
 from primdnn.engine.tensor.memory_desc import Packing, packed
 from primdnn.primitives.common.product.image import Image
 from primdnn.primitives.common.product.panels import packing_isa
-from primdnn.primitives.common.window import as_5d
+from primdnn.primitives.common.window import Window, as_5d
 from primdnn.primitives.convolution.phases import Phase, Taps
 from primdnn.primitives.convolution.points import PointProducts, Products
 from primdnn.primitives.convolution.problem import Direction
@@ -145,9 +145,10 @@ class WinogradLine(PointProducts[LineConfig]):
         problem, vlen = self.problem, self.isa.vlen
         for phase, weights, output in self.phase_jobs(program, config.sizes):
             cut, tiles, shape = self._products(config.axis, phase)
+            windows = [_without_unread_end(w) for w in phase.windows]
             params = {
                 "form": lib.WINOGRAD_LINE,
-                "src": Image.of(program.tensors[problem.source], phase.windows).struct(),
+                "src": Image.of(program.tensors[problem.source], windows).struct(),
                 "weights": weights,
                 "m": cut.outputs,
                 "tiles_high": tiles[1],
@@ -156,6 +157,12 @@ class WinogradLine(PointProducts[LineConfig]):
                 "output": output,
             }
             self.add_products(program, shape, params, spare=-problem.source_channels % vlen)
+
+
+def _without_unread_end(w: Window) -> Window:
+    """A tile may reach past the last window, and what lies there must not affect its outputs."""
+    end = (w.output - 1) * w.stride + w.extent - w.before
+    return w._replace(input=max(0, min(w.input, end)))
 
 
 def _monic(roots: list[float]) -> Any:

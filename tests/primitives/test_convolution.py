@@ -352,6 +352,14 @@ def test_winograd_along_one_axis(engine, rng, c, has_activation):
     check(engine, desc, attr, expected=y, tolerance=2e-5, impl="winograd_1d", **inputs)
 
 
+def test_winograd_along_one_axis_ignores_what_lies_past_the_last_window(engine, rng):
+    x, w = normal(rng, (1, 4, 8), (32, 4, 3))
+    expected = oracle.convolution(x, w, strides=2)
+    x[..., -1] = np.nan
+    desc = dnn.ConvolutionDesc(src=md(x), weights=md(w), strides=2)
+    check(engine, desc, expected=expected, tolerance=2e-5, impl="winograd_1d", src=x, weights=w)
+
+
 @pytest.mark.parametrize(("kernel", "stride"), [(8, 4), (5, 2), (7, 1)])
 def test_winograd_along_one_axis_of_a_deconvolution(engine, rng, kernel, stride):
     x, w = normal(rng, (2, 9, 21), (9, 32, kernel))
