@@ -65,6 +65,8 @@ FLAGS = (
 
 # Without this, the speed of a register tile moves by 3% with where the linker puts it.
 TILE_FLAGS = ("-falign-loops=32",)
+# gcc allots registers loop by loop, and then moves and spills the sums of a tile that requantizes.
+ONE_REGION, REQUANTIZING = "-fira-region=one", ("tile_int8.c", "tile_pairs.c", "groups_int8.c")
 
 
 class Unit(NamedTuple):
@@ -117,6 +119,11 @@ def compile_all(
         *shlex.split(os.environ.get("CFLAGS", "")),
     ]
     units = list(_units(folder, buildable(command, host_isas() if isas is None else isas)))
+    if not _try_flags(command, ["-Werror", ONE_REGION]).returncode:
+        units = [
+            unit._replace(flags=(*unit.flags, ONE_REGION)) if unit.source.name in REQUANTIZING else unit
+            for unit in units
+        ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(lambda unit: _compile(command, unit), units))
     return [unit.output for unit in units]
@@ -126,11 +133,7 @@ def buildable(command: list[str], isas: Sequence[Isa]) -> list[Isa]:
     """Those that the compiler knows. One that is missing or too old gets one line of error."""
     known = []
     for isa in isas:
-        trial = [*command, *isa.flags.split(), "-E", "-x", "c", os.devnull]
-        try:
-            result = subprocess.run(trial, capture_output=True, text=True, errors="replace")
-        except OSError as error:
-            raise SystemExit(f"error: primdnn needs a C compiler: {error}") from None
+        result = _try_flags(command, isa.flags.split())
         complaint = result.stderr.strip().partition("\n")[0]
         if not result.returncode:
             known.append(isa)
@@ -142,6 +145,14 @@ def buildable(command: list[str], isas: Sequence[Isa]) -> list[Isa]:
                 f"set CC to one. This compiler said: {complaint}"
             )
     return known
+
+
+def _try_flags(command: list[str], flags: list[str]) -> subprocess.CompletedProcess[str]:
+    trial = [*command, *flags, "-E", "-x", "c", os.devnull]
+    try:
+        return subprocess.run(trial, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise SystemExit(f"error: primdnn needs a C compiler: {error}") from None
 
 
 def _units(folder: Path, isas: Sequence[Isa]) -> Iterator[Unit]:

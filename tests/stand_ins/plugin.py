@@ -10,7 +10,7 @@ from tests.stand_ins.client import Driver, redirect
 from tests.stand_ins.targets import TARGETS
 
 # `avx2_vnni` differs from `avx2` only in integer products, which tests of these names reach.
-INTEGER_PRODUCTS = ("int8", "matmul", "inner_product", "dispatch_table", "test_oracle")
+INTEGER_PRODUCTS = ("int8", "integer", "exact", "zero_point", "low_bit", "test_oracle")
 
 
 def pytest_addoption(parser):
