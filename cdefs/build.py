@@ -121,7 +121,9 @@ def compile_all(
     units = list(_units(folder, buildable(command, host_isas() if isas is None else isas)))
     if not _try_flags(command, ["-Werror", ONE_REGION]).returncode:
         units = [
-            unit._replace(flags=(*unit.flags, ONE_REGION)) if unit.source.name in REQUANTIZING else unit
+            unit._replace(flags=(*unit.flags, ONE_REGION))
+            if unit.source.name in REQUANTIZING
+            else unit
             for unit in units
         ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -21,6 +21,17 @@ INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c)
     return vfmaq_f32(c, a, b);
 }
 
+/* A tile can multiply by lane 0 of `a`, and so need not copy a word to the other lanes. gcc would
+ * spend a vector operation on that. */
+#define LOAD_LANE(address)                                                                         \
+    ({                                                                                             \
+        vs32 lane;                                                                                 \
+        __asm__("ldr %s0, %1" : "=w"(lane) : "m"(*(const s32 *)(address)));                        \
+        lane;                                                                                      \
+    })
+#define ACCUMULATE_LANE(sum, a, b)                                                                 \
+    __asm__("fmla %0.4s, %2.4s, %1.s[0]" : "+w"(sum) : "w"(a), "w"(b))
+
 INLINE vf32 vf32_select(vs32 mask, vf32 yes, vf32 no)
 {
     return vbslq_f32((uint32x4_t)mask, yes, no);
