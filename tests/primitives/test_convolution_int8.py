@@ -20,6 +20,14 @@ def codes(rng, shape, dtype):
     return np.clip(rng.integers(low - 64, high + 65, shape), low, high).astype(dtype)
 
 
+def packed_without_loss(engine, desc, attr, impl, w):
+    """The weights in an implementation's layout, from which they must come back."""
+    packed = dnn.Memory(dnn.PrimitiveDesc(engine, desc, attr, impl=impl).args["weights"])
+    dnn.reorder(dnn.Stream(engine), w, packed)
+    np.testing.assert_array_equal(format_of(packed.desc).unpack(packed), w)
+    return packed
+
+
 @pytest.mark.parametrize("c", CASES, ids=str)
 @pytest.mark.parametrize("is_forward", [True, False])
 def test_sums_are_exact(engine, rng, c, is_forward):
@@ -106,9 +114,7 @@ def test_byte_products_are_used_only_where_they_are_exact(engine, rng, c, last):
     desc = dnn.ConvolutionDesc(src=md(x, "any"), weights=md(w, "any"), **c.geometry)
     attr = dnn.Attr(zero_points={"src": ()})
     check(engine, desc, attr, expected=expected, src=x, weights=w, src_zero_point=9)
-    packed = dnn.Memory(dnn.PrimitiveDesc(engine, desc, attr, impl="direct").args["weights"])
-    dnn.reorder(dnn.Stream(engine), w, packed)
-    assert (format_of(packed.desc).unpack(packed) == w).all()
+    packed = packed_without_loss(engine, desc, attr, "direct", w)
     if AVAILABLE[engine.isa].pairs_bytes:
         assert packed.raw()[-FLAG_BYTES] == (last == 64)
 
@@ -150,6 +156,7 @@ def test_small_groups_are_exact(engine, rng, c, src, dst):
     attr = dnn.Attr(scales=scales, zero_points={"src": ()})
     names = check(engine, desc, attr, expected=y, src=x, weights=w, **values)
     assert any("integer_groups" in name for name in names)
+    packed_without_loss(engine, desc, attr, "integer_groups", w)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
