@@ -76,7 +76,7 @@ class Partition:
             elif node.target is getitem:
                 side = self._sides[node.args[0]]
             elif reason := reason_to_decline(node):
-                # It runs before the open region, unless it needs that, or writes what that may read.
+                # It runs before the open region, unless it reads from that, or writes anything.
                 current += stage == current or _writes(node)
                 side, stage = _Side.PYTORCH, current - 1
                 declined[getattr(node.target, "__name__", str(node.target)), reason] += 1
