@@ -134,7 +134,7 @@ def weights_params(plain: Tensor, m: int, is_adjoint: bool) -> dict[str, Any]:
 def _pack(program: Program, plain: Tensor, dst: Tensor) -> None:
     assert dst.desc.packing is not None
     m, vlen, tile_cols, is_adjoint = dst.desc.packing.params
-    params = weights_params(plain, m, is_adjoint) | {"dst": dst.at}
+    params: dict[str, Any] = weights_params(plain, m, is_adjoint) | {"dst": dst.at}
     isa, cycles = packing_isa(program, vlen, tile_cols), dst.desc.nbytes / 4
     items = ceil_div(params["cols"], vlen)
     program.add_job("winograd_weights", params, items=items, cycles=cycles, isa=isa)

@@ -186,7 +186,7 @@ def _factors(cut: Cut) -> list[list[float]]:
         [own**tap / prod([own - each for each in points if each != own]) for tap in range(cut.taps)]
         for own in points
     ]
-    return [*rows, [0] * (cut.taps - 1) + [1]]
+    return [*rows, [0.0] * (cut.taps - 1) + [1.0]]
 
 
 def _offsets(
