@@ -16,7 +16,7 @@ from primdnn.primitives.common.dense import (
 )
 from primdnn.primitives.softmax.descriptor import SoftmaxProblem
 
-_LONG_ROW = 32
+_FEW, _LONG_ROW = 16, 32
 _WORTH_COPYING = 2048
 
 
@@ -39,7 +39,7 @@ class VectorSoftmax(DenseImplementation[SoftmaxProblem]):
             return order
         if length >= _LONG_ROW or outer < _LONG_ROW:
             return (*others, axis)
-        return order if inner == 1 and length >= self.isa.vlen else (axis, *others)
+        return order if inner == 1 and length >= _FEW else (axis, *others)
 
     def plan(self, config: Config, program: Program) -> None:
         problem, order = self.problem, self._working_order()

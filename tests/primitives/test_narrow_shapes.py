@@ -5,7 +5,7 @@ import pytest
 
 import primdnn as dnn
 from tests.harness import check, check_exactly, md
-from tests.oracles.integers import extremes, fitted
+from tests.oracles.integers import binary, extremes, fitted
 from tests.oracles.softmax import softmax, softmax_backward
 from tests.primitives.test_norm import check_every_pass
 
@@ -67,6 +67,19 @@ def test_whole_divisions(engine, rng, algorithm, function):
     for x, y in [every_byte, (wide[0], wide[1] | 1)]:
         desc = dnn.BinaryDesc(algorithm=algorithm, src0=md(x), src1=md(y))
         check_exactly(engine, desc, expected=function(x, y), src0=x, src1=y)
+
+
+@pytest.mark.parametrize("dtype", ["s32", "s64"])
+@pytest.mark.parametrize("algorithm", ["div_floor", "div_trunc", "mod", "fmod"])
+def test_division_by_one_number(engine, rng, dtype, algorithm):
+    y = np.array([2, 3, 7, 64, 641, 2**30, 2**30 + 1, 2**31 - 1], dnn.DataType(dtype).numpy)[
+        :, None
+    ]
+    near = (2**31 - 1) // y * y * [1, 1, -1, -1] - [0, 1, 0, -1]
+    x = np.concatenate([integers(rng, 64, "s32"), near.ravel(), extremes(dtype)], dtype=y.dtype)
+    exact = [[binary(algorithm, int(a), int(b), False) for a in x] for b in y[:, 0]]
+    desc = dnn.BinaryDesc(algorithm=algorithm, src0=md(x), src1=md(y))
+    check_exactly(engine, desc, expected=fitted(exact, dtype), src0=x, src1=y)
 
 
 @pytest.mark.parametrize(("dims", "axis"), [((700, 3), 1), ((700, 3), 0), ((200, 5, 3), 1)])

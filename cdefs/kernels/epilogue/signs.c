@@ -2,17 +2,23 @@
 #include "include/signs.h"
 #include "simd.h"
 
+INLINE void change_vector(enum eltwise_algorithm algorithm, const u16 *src, u16 *dst, int64_t bytes,
+                          int16_t infinity)
+{
+    vs16 x = (vs16)vu8_load_upto(src, bytes), size = x & INT16_MAX;
+    vs16 is_kept = (x > 0) | (size > infinity);
+    x = algorithm == ELTWISE_ABS ? size : algorithm == ELTWISE_NEG ? x ^ INT16_MIN : x & is_kept;
+    vu8_store_upto(dst, (vu8)x, bytes);
+}
+
 INLINE void change_signs(enum eltwise_algorithm algorithm, const u16 *src, u16 *dst, int64_t count,
                          int16_t infinity)
 {
-    for (int64_t i = 0; i < count; i += 2 * VLEN) {
-        vs16 x = (vs16)vu8_load_upto(src + i, 2 * (count - i)), size = x & INT16_MAX;
-        vs16 is_kept = (x > 0) | (size > infinity);
-        x = algorithm == ELTWISE_ABS   ? size
-            : algorithm == ELTWISE_NEG ? x ^ INT16_MIN
-                                       : x & is_kept;
-        vu8_store_upto(dst + i, (vu8)x, 2 * (count - i));
-    }
+    int64_t whole = count - count % (2 * VLEN);
+    _Pragma("GCC unroll 2") for (int64_t i = 0; i < whole; i += 2 * VLEN)
+        change_vector(algorithm, src + i, dst + i, VBYTES, infinity);
+    if (whole < count)
+        change_vector(algorithm, src + whole, dst + whole, 2 * (count - whole), infinity);
 }
 
 KERNEL(eltwise_signs, signs_params)

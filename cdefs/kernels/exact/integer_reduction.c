@@ -1,6 +1,7 @@
 /* Reductions of integers. Partial results have 128 bits, so no sum overflows before it is stored.
  */
 #include "integers.h"
+#include "kernels/exact/sums.h"
 #include "kernels/rowwise/reduction.h"
 
 typedef __int128 total;
@@ -241,6 +242,16 @@ INLINE int64_t reduce_columns(enum reduce_op op, enum data_type type, const stru
         sums[v] = start(op, type);
     for (; has_sums && rows >= 4; rows -= 4, src += 4 * step)
         take_rows(op, type, 4, sums, vectors, src, step);
+    if (op == REDUCE_SUM && type == TYPE_S32 && !has_sums && p->dst_type == type &&
+        p->divisor == 1) {
+        for (int64_t v = 0; v < vectors; v++, src += VBYTES) {
+            struct sums s = take(op, type, start(op, type), src);
+            for (int64_t r = 1; r < rows; r++)
+                s = take(op, type, s, src + r * step);
+            vs32_store((s32 *)dst + first + v * VLEN, saturated_sum((vu32)s.whole, (vs32)s.upper));
+        }
+        return vectors * lanes;
+    }
     /* The last rows are taken on the way to dst. The copy tells the compiler that it stays. */
     const struct reduce_params rule = *p;
     for (int64_t v = 0; v < vectors; v++, src += lanes * size) {

@@ -189,9 +189,57 @@ INLINE int divide_bytes(int algorithm, struct step_run run)
     return 1;
 }
 
+/* u / d is (u * factor) >> shift, for any u up to 2^31. */
+struct inverse {
+    uint32_t factor;
+    int shift;
+};
+
+/* For s32 or s64, and a divisor y from 2 to 2^31 - 1. A negative x is complemented to round down,
+ * or negated to round toward zero. */
+INLINE vu8 divide_by_inverse(enum data_type type, int algorithm, struct inverse k, vu8 x, vu8 y)
+{
+    int rounds_down = algorithm == BINARY_DIV_FLOOR || algorithm == BINARY_MOD;
+    vu8 sign = lanes_negative(type, x), carry = rounds_down ? (vu8){0} : sign;
+    vu64 size = (vu64)lanes_subtract(type, x ^ sign, carry);
+    if (type == TYPE_S64 && vs32_any((vs32)(size >> 31) != 0))
+        return divide(type, algorithm, 1, x, y);
+    vu64 whole = (size & 0xffffffff) * k.factor >> k.shift;
+    if (type == TYPE_S32)
+        whole |= (size >> 32) * k.factor >> k.shift << 32;
+    vu8 quotient = lanes_subtract(type, (vu8)whole ^ sign, carry);
+    if (algorithm == BINARY_DIV_FLOOR || algorithm == BINARY_DIV_TRUNC)
+        return quotient;
+    return lanes_subtract(type, x, lanes_multiply(type, quotient, y));
+}
+
+/* As divide_bytes, for s32 or s64. */
+INLINE int divide_words(enum data_type type, int algorithm, struct step_run run)
+{
+    int64_t divisor = run.y_step ? 0 : load_integer(type, run.y, 0);
+    if (divisor < 2 || divisor > INT32_MAX)
+        return 0;
+    int shift = 31 + 64 - __builtin_clzll((uint64_t)divisor - 1);
+#define BY_INVERSE(constant)                                                                       \
+    case constant: {                                                                               \
+        struct inverse k = {(uint32_t)ceil_div(INT64_C(1) << shift, divisor), shift};              \
+        STORE_EACH(run, divide_by_inverse(type, constant, k, x, y))                                \
+        return 1;                                                                                  \
+    }
+    switch (algorithm) {
+        BY_INVERSE(BINARY_DIV_FLOOR)
+        BY_INVERSE(BINARY_DIV_TRUNC)
+        BY_INVERSE(BINARY_MOD)
+        BY_INVERSE(BINARY_FMOD)
+    }
+    return 0;
+}
+
 INLINE void step_as(enum data_type type, int algorithm, int wraps, struct step_run run)
 {
     if (type == TYPE_U8 && divide_bytes(algorithm, run))
+        return;
+    if (type_size(type) > 1 && divide_words(type, algorithm, run))
         return;
     if (algorithm == STEP_CLIP) {
         vu8 high = (vu8)vs32_load(run.y + VBYTES);

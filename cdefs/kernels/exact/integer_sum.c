@@ -2,9 +2,9 @@
  * contiguous along a row of dst. */
 #include "include/binary.h"
 #include "integers.h"
+#include "kernels/exact/sums.h"
 #include "kernels/rowwise/cursor.h"
 
-/* The sum that wraps is right unless that of the upper halves, with the carry, is out of range. */
 INLINE vu8 sum_words(const char *const *from, int count, int64_t i, int64_t bytes)
 {
     vu32 whole = {0};
@@ -13,8 +13,7 @@ INLINE vu8 sum_words(const char *const *from, int count, int64_t i, int64_t byte
         vs32 x = (vs32)vu8_load_upto(from[k] + i, bytes);
         whole += (vu32)x, upper += x >> 16;
     }
-    upper += (vs32)((whole - ((vu32)upper << 16)) >> 16);
-    return (vu8)vs32_select(upper == (vs32)whole >> 16, (vs32)whole, (upper >> 31) ^ INT32_MAX);
+    return (vu8)saturated_sum(whole, upper);
 }
 
 /* The even and the odd bytes are summed apart, in 16 bits. s8 is summed as u8, plus 128. */

@@ -37,9 +37,10 @@ INLINE void pair_rows(enum data_type type, enum binary_algorithm how, const stru
             FOR_CHAINS(0, c.cols, STORE(dst, vf32_binary(how, LOAD(x), LOAD(y))));
         } else if (x_varies) {
             FOR_VECTORS(0, c.cols, STORE(dst, vf32_binary(how, LOAD(x), same_y)));
+        } else if (y_varies) {
+            FOR_CHAINS(0, c.cols, STORE(dst, vf32_binary(how, same_x, LOAD(y))));
         } else {
-            FOR_VECTORS(0, c.cols,
-                        STORE(dst, vf32_binary(how, same_x, y_varies ? LOAD(y) : same_y)));
+            FOR_VECTORS(0, c.cols, STORE(dst, vf32_binary(how, same_x, same_y)));
         }
     }
 }
