@@ -1,7 +1,6 @@
 """`Memory`: a buffer with a descriptor."""
 
 from collections.abc import Callable
-from functools import partial
 from types import SimpleNamespace
 from typing import Any, Protocol
 
@@ -66,7 +65,7 @@ def array_maker(desc: MemoryDesc) -> Callable[[], Array]:
     dims, dtype, padded = desc.dims, desc.dtype.numpy, desc.nbytes + ALIGNMENT - 1
     strides = tuple([stride * desc.dtype.size for stride in desc.strides])
     if desc.nbytes <= _SMALL_BYTES:
-        return partial(np.ndarray, dims, dtype, None, 0, strides)
+        return lambda: np.ndarray(dims, dtype, None, 0, strides)
 
     def aligned() -> Array:
         block = np.empty(padded, _BYTE)
