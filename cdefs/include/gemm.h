@@ -1,11 +1,16 @@
 #pragma once
 #include "product.h"
 
+enum { SPARSE_COLS = 64 };
+
 /* A batch of products of an image's windows with packed weights. Rows are output pixels, and the
  * reduction is `taps` runs of `depth` words, taken `block_taps` by `block_depth` at a time.
  *
  * With `columns` absent, the source already holds words and is read in place. Otherwise each block
- * is first gathered there (im2col). Words hold each code plus `shift`. */
+ * is first gathered there (im2col). Words hold each code plus `shift`.
+ *
+ * With `sparse_sums`, a block of f32 whose share of nonzero words is at most `sparse_density` skips
+ * its zeros, SPARSE_COLS columns at a time. */
 struct gemm_params {
     struct image src;
     struct ref weights;
@@ -19,7 +24,8 @@ struct gemm_params {
     int64_t batch_dims[MAX_DIMS], batch_src[MAX_DIMS], batch_weights[MAX_DIMS];
     int64_t batch_rows, batch_cols;
 
-    struct ref sums, table, padding, columns;
+    struct ref sums, table, padding, columns, sparse_sums;
+    float sparse_density;
     struct output output;
 };
 

@@ -217,3 +217,10 @@ INLINE void vs32_store_as(enum data_type type, void *p, vs32 x, int wraps)
     default: unknown_type();
     }
 }
+
+/* Bit i is set unless lane i is zero. */
+#ifdef __AVX512F__
+#define vf32_nonzero_bits(x) ((unsigned)_mm512_cmp_ps_mask(x, _mm512_setzero_ps(), _CMP_NEQ_UQ))
+#else
+#define vf32_nonzero_bits(x) vs32_bits((x) != 0)
+#endif

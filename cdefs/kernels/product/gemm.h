@@ -3,11 +3,15 @@
 #include "include/gemm.h"
 #include "kernels/product/im2col.h"
 #include "kernels/product/requantize.h"
+#include "kernels/product/sparse.h"
 #include "kernels/product/zero_points.h"
 
 _Static_assert(SPAN % TILE_N == 0, "a span holds whole panels");
 
 _Static_assert(MAX_BLOCK_ROWS <= 256, "a byte numbers the rows of a block");
+
+/* Skipping zeros turns a sum that has underflowed to -0 into +0. Adding these does so too. */
+static const float ZEROS[TILE_N];
 
 struct gemm {
     const struct gemm_params *p;
@@ -167,6 +171,31 @@ INLINE int multiply_to_codes(tile_fn *multiply, const struct tile *t, const stru
     return 1;
 }
 
+/* Multiplies SPARSE_COLS columns when their first panel comes, which is `done` into the item. What
+ * is left for the tile, in each of those panels, is to add and to store. */
+INLINE void take_sparse_sums(const struct gemm *g, struct tile *t, const struct block *b,
+                             int64_t done, int first)
+{
+    const struct gemm_params *p = g->p;
+    float *sums = at(g->ctx, p->sparse_sums);
+    int64_t panel_bytes = 4 * TILE_N * p->taps * p->depth;
+    if (done % SPARSE_COLS == 0) {
+        t->prefetch += (uintptr_t)((SPARSE_COLS / TILE_N - 1) * panel_bytes);
+        multiply_sparse(t, b->rows, panel_bytes, sums);
+    }
+    sums += done % SPARSE_COLS;
+    t->taps = 0;
+    if (first) {
+        t->adds[0] = (struct rows){sums, SPARSE_COLS};
+        return;
+    }
+    for (int64_t r = 0; r < b->rows; r++)
+        UNROLLED_FOR (int c = 0; c < TILE_N; c += VLEN) {
+            float *earlier = b->data + r * b->stride + c;
+            vf32_store(earlier, vf32_load(sums + r * SPARSE_COLS + c) + vf32_load(earlier));
+        }
+}
+
 /* `finish` does what output_block does, for at most SPAN columns. */
 INLINE void gemm_run(const struct gemm_params *p, const struct context *ctx, int64_t item,
                      tile_fn *multiply, __typeof__(output_block) *finish, int integer)
@@ -211,6 +240,11 @@ INLINE void gemm_run(const struct gemm_params *p, const struct context *ctx, int
         if (corrects && o->weights_zero_point)
             add_row_sums(&g, &t, row_sums);
 
+        int may_skip = !integer && p->sparse_sums.slot != SLOT_NONE;
+        int64_t sparse_cols = 0, tile_taps = t.taps;
+        if (may_skip && is_sparse(&t, s.rows, p->sparse_density))
+            sparse_cols = s.cols - s.cols % SPARSE_COLS;
+
         float *span = at(ctx, p->sums);
         int64_t unfinished = 0;
         for (int64_t done = 0; done < s.cols; done += TILE_N) {
@@ -224,7 +258,12 @@ INLINE void gemm_run(const struct gemm_params *p, const struct context *ctx, int
                 t.adds[0].data = term;
             }
             t.weights = weights + 4 * (col * depth + k * ceil_div(b.cols, VLEN) * VLEN);
+            t.taps = tile_taps;
             plan_prefetch(&g, &t, weights, col, k);
+            if (done < sparse_cols)
+                take_sparse_sums(&g, &t, &b, done, first);
+            else if (may_skip && first && !o->fusion.bias)
+                t.adds[0].data = ZEROS;
             if (integer && last && !corrects &&
                 multiply_to_codes(multiply, &t, o, ctx, &b, first)) {
                 /* The tile has stored them, but earlier panels of the span may be waiting. */

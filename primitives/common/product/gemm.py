@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from primdnn.cdefs import lib
 from primdnn.engine.jobs.cpu import l2_bytes
+from primdnn.engine.jobs.isa import Isa, vector_passes
 from primdnn.engine.jobs.program import Program, Ref
 from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.layout import Dims, round_up
@@ -31,6 +32,26 @@ class Batch(NamedTuple):
     cols: int = 0
 
 
+def _may_skip_zeros(isa: Isa, rows: int, cols: int, depth: int, taps: int) -> bool:
+    """The sparse loop loads a vector for each product, so it needs x86's ratio of loads to sums.
+
+    It also needs items of SPARSE_COLS columns, whose weights should still fit the cache.
+    """
+    fits = isa.tile_cols >= lib.SPARSE_COLS or 8 * lib.SPARSE_COLS * taps * depth <= l2_bytes()
+    is_large = rows >= 24 and cols >= lib.SPARSE_COLS and depth >= 32
+    return isa.vlen >= 8 and depth % isa.vlen == 0 and is_large and fits
+
+
+def _sparse_density(isa: Isa, block_rows: int) -> float:
+    """The share of nonzero words up to which skipping the others pays.
+
+    One row's four vectors cannot keep two 512-bit multipliers busy. With few rows, bringing the
+    weights into L1 costs more.
+    """
+    most = 0.36 if isa.vlen == 16 and vector_passes(isa) == 1 else 0.53
+    return most if block_rows >= 48 else 0.8 * most
+
+
 def add_gemm(
     program: Program,
     src: Image,
@@ -55,6 +76,7 @@ def add_gemm(
     block_taps = even_block(taps, max(1, min(most // max(depth, 1), lib.MAX_BLOCK_TAPS)))
     source_words = src.images * prod([w.input for w in src.windows]) * depth
     in_registers = output.fusion.kind == lib.FUSION_REGISTERS
+    may_skip = word.code == lib.WORD_F32 and _may_skip_zeros(isa, rows, cols, depth, taps)
     blocking = cut(
         program,
         rows,
@@ -63,7 +85,7 @@ def add_gemm(
         batches,
         rows_fastest=taps * depth * cols > min(source_words, rows * taps * depth),
         keep_wide=gather,
-        narrowest=64 if gather else 1 if in_registers else 4 * isa.vlen,
+        narrowest=64 if gather or may_skip else 1 if in_registers else 4 * isa.vlen,
     )
     block_rows, padded = blocking.block_rows(isa), taps > 0 and src.is_padded
     has_few_weights = 0 < 4 * taps * depth * cols <= l2_bytes() // 2
@@ -90,6 +112,10 @@ def add_gemm(
         "sums": program.book("sums", sums, F32, per_thread=True),
         "output": output,
     }
+    if may_skip:
+        params["sparse_density"] = _sparse_density(isa, block_rows)
+        count = block_rows * lib.SPARSE_COLS
+        params["sparse_sums"] = program.book("sparse sums", count, F32, per_thread=True)
     if gather:
         count = block_rows * (block_taps * block_depth + 32)
         params["columns"] = program.book("columns", count, F32, per_thread=True)
