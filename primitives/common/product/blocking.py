@@ -66,15 +66,17 @@ def cut(
     rows_fastest: bool,
     keep_wide: bool,
     narrowest: int,
+    is_quick: bool = False,
 ) -> Blocking:
     """Blocks that stay in L2, made smaller until there are enough of them.
 
     Each thread takes a run of items. `rows_fastest` makes that a run of columns, so that it reads
     only its share of the weights. `keep_wide` is for rows that each item must copy first.
     `narrowest` is the fewest columns that a block should be cut to. Columns that halve evenly are
-    cut first, since starting a panel costs the same however few its rows.
+    cut first, since starting a panel costs the same however few its rows. `is_quick` is
+    for bytes, beside whose products that start weighs more, so they take fewer blocks.
     """
-    isa, enough = program.isa, max(ENOUGH_ITEMS // 2, 4 * program.threads)
+    isa, enough = program.isa, max(ENOUGH_ITEMS // (4 if is_quick else 2), 4 * program.threads)
     tiles, panels = ceil_div(rows, isa.tile_rows), ceil_div(cols, isa.tile_cols)
     block_tiles = even_block(tiles, (96 if keep_wide else lib.MAX_BLOCK_ROWS) // isa.tile_rows)
     least_panels = ceil_div(narrowest, isa.tile_cols)

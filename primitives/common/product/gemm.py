@@ -21,6 +21,9 @@ from primdnn.primitives.common.product.image import Image
 from primdnn.primitives.common.product.output import Output
 from primdnn.primitives.common.product.panels import Word
 
+# The words of bytes to sum in one pass. They are exact, so only the size of L2 limits it.
+BYTES_PASS = 1280
+
 
 class Batch(NamedTuple):
     """Matrices that are multiplied alike. Each moves the result on by `rows` and `cols`."""
@@ -71,7 +74,7 @@ def add_gemm(
     taps, depth = src.taps, word.count(src.channels)
     if taps * depth == 0:
         taps = depth = 0
-    most = longest_pass(isa)
+    most = BYTES_PASS if word.elements == 4 and not gather else longest_pass(isa)
     block_depth = even_block(depth, most, 16)
     block_taps = even_block(taps, max(1, min(most // max(depth, 1), lib.MAX_BLOCK_TAPS)))
     source_words = src.images * prod([w.input for w in src.windows]) * depth
@@ -86,6 +89,7 @@ def add_gemm(
         rows_fastest=taps * depth * cols > min(source_words, rows * taps * depth),
         keep_wide=gather,
         narrowest=64 if gather or may_skip else 1 if in_registers else 4 * isa.vlen,
+        is_quick=word.elements == 4,
     )
     block_rows, padded = blocking.block_rows(isa), taps > 0 and src.is_padded
     has_few_weights = 0 < 4 * taps * depth * cols <= l2_bytes() // 2
