@@ -147,9 +147,10 @@ INLINE void add_step(int stacks, int run, vs32 sum[RUN][4], const char *held, in
         vs32 w[TILE_V];
         UNROLLED_FOR (int v = 0; v < TILE_V; v++)
             w[v] = vs32_load(weights + (first + v) * VBYTES);
-        OPAQUE(held);
-        UNROLLED_FOR (int i = 0; i < run; i++) {
-            const vs32 *words = (const vs32 *)(held + i * pixel_bytes);
+        const char *pixel = held;
+        UNROLLED_FOR (int i = 0; i < run; i++, pixel += pixel_bytes) {
+            OPAQUE(pixel);
+            const vs32 *words = (const vs32 *)pixel;
             vs32 *to = &sum[i][first];
 #ifdef ACCUMULATE_DOT_PAIR
             if (!stacks) {
@@ -178,6 +179,8 @@ INLINE void sum_run(int stacks, int quantizes, int run, const struct line *l, co
     const int32_t *offset = l->offsets, *end = offset + l->steps;
     for (; offset != end; offset++, weights += 4 * VBYTES)
         add_step(stacks, run, sum, held + *offset, l->pixel_bytes, weights);
+    vf32 held_scales[4];
+    const vf32 *scales = quantizes ? hold_scales(&l->requantizer, held_scales, 4) : NULL;
     UNROLLED_FOR (int i = 0; i < run; i++, out += l->out_stride) {
         /* The line's constants are better read again than spilled. */
         OPAQUE(l);
@@ -185,7 +188,7 @@ INLINE void sum_run(int stacks, int quantizes, int run, const struct line *l, co
             store_sums(sum[i], out);
             continue;
         }
-        vu8 codes = vu8_transpose_segments(requantize(&l->requantizer, sum[i], 4));
+        vu8 codes = vu8_transpose_segments(requantize(&l->requantizer, scales, sum[i], 4));
         if (__builtin_expect(l->fill == WHOLE, 1))
             vs32_store(out, (vs32)codes);
         else if (l->fill == FOLDED)

@@ -156,7 +156,7 @@ INLINE void requantize_as(int vectors, struct fused_rows r, const struct requant
         vs32 sums[4];
         UNROLLED_FOR (int v = 0; v < 4; v++)
             sums[v] = !vectors || v * VLEN < r.cols ? vs32_load(r.sums + v * VLEN) : (vs32){0};
-        vu8 codes = vu8_join_packed(requantize(q, sums, vectors ? vectors : 4));
+        vu8 codes = vu8_join_packed(requantize(q, q->scale, sums, vectors ? vectors : 4));
         if (vectors)
             vu8_store_some(r.dst, codes, r.cols);
         else

@@ -63,14 +63,29 @@ INLINE int load_requantizer(struct requantizer *q, const struct output *o,
            load_fused_values(o, ctx, b->col, b->cols, &q->exact);
 }
 
+/* Loads limit `requantize`. So with registers to spare, a run of rows keeps its scales in `held`.
+ */
+INLINE const vf32 *hold_scales(const struct requantizer *q, vf32 held[4], int vectors)
+{
+    if (TILE_V < 4)
+        return q->scale;
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
+        vf32 scale = q->scale[v];
+        PIN_VECTOR(scale);
+        held[v] = scale;
+    }
+    return held;
+}
+
 /* The codes of the first `vectors` of sums, in the order of vu8_pack. */
-INLINE vu8 requantize(const struct requantizer *q, const vs32 *sums, int vectors)
+INLINE vu8 requantize(const struct requantizer *q, const vf32 *scales, const vs32 *sums,
+                      int vectors)
 {
     vs32 under[4] = {0}, over[4] = {0};
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
         vf32 x = vf32_from_s32(sums[v]);
-        under[v] = vf32_round_to_s32(vf32_fma(x, q->scale[v], q->under[v]));
-        over[v] = vf32_round_to_s32(vf32_fma(x, q->scale[v], q->over[v]));
+        under[v] = vf32_round_to_s32(vf32_fma(x, scales[v], q->under[v]));
+        over[v] = vf32_round_to_s32(vf32_fma(x, scales[v], q->over[v]));
     }
     vu8 codes = vu8_pack(under);
     if (__builtin_expect(vu8_differ(codes, vu8_pack(over)), 0)) {

@@ -87,8 +87,10 @@ INLINE void store_codes(vector sum[TILE_M][TILE_V], const struct tile *t, int64_
     const struct requantizer *q = t->codes;
     int64_t stride = t->out_stride;
     char *out = (char *)t->out + row * stride;
+    vf32 held[4];
+    const vf32 *scales = hold_scales(q, held, V);
     UNROLLED_FOR (int m = 0; m < M; m++, out += stride) {
-        vu8 codes = vu8_join_packed(requantize(q, sum[m], V));
+        vu8 codes = vu8_join_packed(requantize(q, scales, sum[m], V));
         if (HAS_BYTE_MASKS && UNLIKELY(q->cols < V * VLEN))
             vu8_store_some(out, codes, q->cols);
         else
