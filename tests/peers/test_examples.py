@@ -37,7 +37,7 @@ def labels_in(output):
 
 
 def test_a_compiled_pytorch_module_learns_the_digits():
-    result = run("train_torch.py")
+    result = run("train_torch.py", OMP_NUM_THREADS="1")
     found = re.search(r"accuracy ([\d.]+)%.*differs by ([\d.e+-]+)", result.stdout)
     assert found and float(found[1]) > 95 and float(found[2]) < 1e-3, result.stderr
 
