@@ -9,6 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 _PEER_NAMES = {
+    "numpy": "NumPy",
     "onednn": "oneDNN",
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",

@@ -21,8 +21,8 @@ SUITES = {
     "onnx": Suite(
         "ONNX models",
         [_problem(model, size) for model, size in SIZES.items()],
-        1.1,
-        0.8,
+        1.25,
+        0.9,
         peers=("onnxruntime", "openvino"),
         prepare=lambda problem: onnx_file(problem.name),
     )

@@ -10,6 +10,7 @@ import pytest
 import primdnn as dnn
 from primdnn import _prepare, _tune
 from primdnn import functional as F
+from primdnn.engine.jobs.isa import AVAILABLE
 from primdnn.engine.jobs.packing import FORMATS
 from tests.harness import accepting, assert_close, md
 from tests.layers import convolution_desc, increment
@@ -103,6 +104,7 @@ def weighted_problems(types):
         return {n: dnn.MemoryDesc(dims[n], t, "any") for n, t in zip(dims, types, strict=True)}
 
     yield dnn.MatmulDesc(**tensors((2, 9, 21), (2, 21, 70)))
+    yield dnn.MatmulDesc(**tensors((40, 64), (64, 48)))
     yield dnn.MatmulDesc(**tensors((2, 0), (0, 3)))
     yield dnn.MatmulDesc(**tensors((2, 3), (3, 0)))
     yield dnn.InnerProductDesc(**tensors((3, 5, 2, 3), (19, 5, 2, 3)))
@@ -126,7 +128,8 @@ def test_every_packed_format_survives_a_pickle(engine, rng):
                 loaded = pickle.loads(pickle.dumps(layer))
                 assert loaded(src=x).tobytes() == expected.tobytes(), f"{pd.impl_name} of {desc}"
     # test_rnn.py pickles the one that only recurrent layers use.
-    assert formats == set(FORMATS) - {"transposed"}
+    unused = {"transposed"} if AVAILABLE[engine.isa].pairs_bytes else {"transposed", "byte_pairs"}
+    assert formats == set(FORMATS) - unused
 
 
 def test_a_constant_may_come_packed(x, w):
