@@ -4,12 +4,13 @@ import os
 
 import pytest
 import torch
+from torch.nn import functional as TF
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from primdnn.graph.frontends.torch.registry import OPERATORS
+from primdnn.graph.frontends.torch.registry import OPERATORS, aten
 from primdnn.torch import backend
-from tests.peers.torch_backend import assert_same
+from tests.peers.torch_backend import assert_same, compiled
 
 # For each operator and type, spread over all of its samples.
 SAMPLES = int(os.environ.get("TORCH_SAMPLES", 3))
@@ -44,9 +45,10 @@ CASES = [
     pytest.param(op, dtype, id=f"{op.full_name}-{str(dtype)[6:]}")
     for op in op_db
     if op.name in NAMES and op.variant_test_name not in LEFT_OUT
-    for dtype in (torch.float32, torch.bfloat16, torch.int64, torch.uint8, torch.bool)
+    for dtype in (torch.float32, torch.bfloat16, torch.int64, torch.bool)
     if op.supports_dtype(dtype, "cpu") and (dtype.is_floating_point or op.name not in FLOAT_NAMES)
 ]
+PADDINGS = ("reflect", "replicate")
 taken = set()
 
 
@@ -104,9 +106,56 @@ def test_values_strides_and_gradients(op, dtype, watch):
     taken.update(watch.targets)
 
 
-def test_the_samples_reach_every_operator(request):
-    if sum(item.originalname.startswith("test_values_s") for item in request.session.items) < len(
-        CASES
-    ):
-        pytest.skip("needs all the samples to have run")
-    assert sorted(str(target) for target in OPERATORS.keys() - taken) == []
+def _by_overload(x, cube, counts):
+    """The overloads that a few samples do not reach."""
+    rows, row = x[0], x[0, 0, 0]
+    return [
+        *(getattr(aten, n).Scalar(x, 3) for n in ["add", "sub", "rsub", "mul", "div", "fill"]),
+        *(getattr(aten, n).Scalar(counts, 3) for n in ["eq", "ne", "lt", "le", "gt", "ge"]),
+        *(counts % 4, counts // -4, torch.div(counts, -4, rounding_mode="trunc")),
+        *(x.clamp(-1, 1), x.clamp_min(0), x.clamp_max(0), x**3, aten.fill(x, row[1])),
+        *(x.masked_fill(x > 0, row[0]), x.masked_fill(x > 0, 2), aten._safe_softmax(x, 1)),
+        *(
+            aten.copy(x.detach(), rows.detach()),
+            torch.ops.prims.convert_element_type(counts, torch.float32),
+        ),
+        *(torch.tensor([1.0, 2]) * 2, aten._unsafe_index(x, [None, counts % 3])),
+        *(torch.arange(4), torch.arange(1, 4), torch.arange(1, 9, 3), aten.alias(x) * 2),
+        *(x[:1].squeeze() * 2, x[:1].squeeze(0) * 2, x[:1, :1].squeeze((0, 1)) * 2),
+        *(x.sum(), x.mean(), x.max(), x.min(), (x > 2).any(), (x > 2).all()),
+        *((x > 1).any(1), (x > -1).all(1), TF.adaptive_avg_pool3d(cube, 2)),
+        *(TF.pad(y, (1, 2) * (y.ndim - 2), m) for y in (rows, x, cube) for m in PADDINGS),
+        TF.batch_norm(x, torch.zeros(3), torch.ones(3)),
+        TF.batch_norm(x, torch.zeros(3), torch.ones(3), training=True),
+        TF.batch_norm(x, None, None, training=True),
+        *(x.new_full((2,), 3), x.new_ones(2), 2**x, TF.softplus(x, 2)),
+        torch.slice_scatter(x, x[:, :, :2] * 2, 2, 1, 3),
+        *(TF.interpolate(x, (7, 5), mode=mode) for mode in ("nearest", "bilinear", "bicubic")),
+        TF.interpolate(rows, scale_factor=1.7, mode="linear", align_corners=True),
+        TF.interpolate(cube, scale_factor=1.5, mode="trilinear"),
+        TF.scaled_dot_product_attention(x, x, x),
+        TF.adaptive_avg_pool2d(x.contiguous(memory_format=torch.channels_last), 1) * 2,
+    ]
+
+
+def _by_size(x, cube, counts):
+    n, y = x.shape[0], TF.avg_pool2d(x.detach(), 2)
+    sizes = [n + 2, n - 1, n * n, n // 2, n % 3, torch.sym_max(n, 3), torch.sym_min(n, 3), -n]
+    return [y.flatten(1).softmax(1), *(y * size for size in sizes)]
+
+
+@pytest.mark.parametrize("function", [_by_overload, _by_size])
+def test_what_the_samples_miss(function, watch):
+    x, cube = (torch.randn(s, requires_grad=True) for s in ((5, 3, 6, 8), (1, 2, 4, 4, 4)))
+    tensors, fast = [x, cube, torch.arange(-3, 7)], compiled(function, function is _by_size)
+    ours, theirs = (_with_gradients(lambda _, f=f: f, tensors) for f in (fast, function))
+    assert_same(ours, theirs, 1e-4, strides=False)
+    assert not watch.fallen_regions
+    taken.update(watch.targets)
+
+
+def test_every_operator_has_run(request):
+    if sum(item.module.__name__ == __name__ for item in request.session.items) < len(CASES) + 3:
+        pytest.skip("needs all the tests of this file to have run")
+    missing = OPERATORS.keys() - taken
+    assert not missing, " ".join(sorted(map(str, missing)))

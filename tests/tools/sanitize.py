@@ -1,6 +1,7 @@
 """Runs pytest on a build with sanitizers: `python -m tests.tools.sanitize address|thread ARGS`.
 
 This needs gcc. Nothing is suppressed, and the first report ends the run.
+`SANITIZED_ISAS=generic,avx2` builds only those, and not all that run here.
 """
 
 import os
@@ -28,7 +29,7 @@ def main(kind, *arguments):
     settings = {
         "CC": "gcc",
         "CFLAGS": f"-O1 -g1 -DUNROLL= -fsanitize={checks} -fno-sanitize-recover=all",
-        "PRIMDNN_ISAS": ",".join(dnn.Engine.isas()),
+        "PRIMDNN_ISAS": os.environ.get("SANITIZED_ISAS") or ",".join(dnn.Engine.isas()),
         "PRIMDNN_WERROR": "",
     }
     build = ["build", f"--build-lib={folder}/lib", f"--build-temp={folder}/objects"]

@@ -35,11 +35,6 @@ def sym_size(call: Call, x: Value, dim: int) -> Size:
     return x.dims[dim]
 
 
-@operator(aten.sym_numel.default, is_free=True)
-def sym_numel(call: Call, x: Value) -> Size:
-    return sizes.element_count(x.dims)
-
-
 @operator(aten.alias.default, aten.detach.default, is_free=True)
 def alias(call: Call, x: Value) -> Value:
     return x
