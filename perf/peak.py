@@ -5,6 +5,7 @@ python -m perf.peak
 
 import os
 import runpy
+import shlex
 import subprocess
 import tempfile
 from pathlib import Path
@@ -42,7 +43,8 @@ def main() -> None:
     flags = next(i.flags for i in runpy.run_path(str(CDEFS / "build.py"))["ISAS"] if i.name == name)
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "peak")
-        command = [os.environ.get("CC", "cc"), "-O2", *flags.split(), f'-DISA_HEADER="{name}.h"']
+        command = [*shlex.split(os.environ.get("CC", "cc")), "-O2", *flags.split()]
+        command.append(f'-DISA_HEADER="{name}.h"')
         command += [f"-I{CDEFS / part}" for part in ("", "include", "simd")]
         command += ["-xc", "-", "-o", str(program), "-lm"]
         subprocess.run(command, input=SOURCE, text=True, check=True)
