@@ -3,6 +3,22 @@ import pytest
 
 import primdnn as dnn
 
+# These instruction sets borrow all their kernels but the products', which these tests never reach.
+EXTENSIONS = ("avx2_vnni", "avx512_vnni", "avx512_bf16")
+WITHOUT_PRODUCTS = (
+    *("binary", "concat", "eltwise", "indexing", "lrn", "norm", "pooling", "prelu", "reduction"),
+    *("reorder", "resampling", "roi", "shuffle", "softmax"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    def repeats_its_base(item):
+        isa = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
+        topic = item.path.stem.removeprefix("test_")
+        return isa in EXTENSIONS and topic.startswith(WITHOUT_PRODUCTS)
+
+    items[:] = [item for item in items if not repeats_its_base(item)]
+
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="also run the tests marked long")
