@@ -38,6 +38,12 @@ def invalid(name: str, value: object, rule: str) -> InvalidArgumentsError:
     return InvalidArgumentsError(f"{name} is {shown(value)}, but {rule}")
 
 
+def require(condition: object, reason: str) -> None:
+    """Declines with this reason unless the condition holds."""
+    if not condition:
+        raise UnimplementedError(reason)
+
+
 def callers_level() -> int:
     """The `stacklevel` at which a warning points to the user's own line."""
     frame, level = inspect.currentframe(), 0

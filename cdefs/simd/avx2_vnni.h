@@ -13,17 +13,6 @@
     sum = (vs32)_mm256_##name##_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b)
 #endif
 
-INLINE vs32 vs32_dot(vs32 sum, vs32 a, vs32 b)
-{
-    ADD_DOT(dpbusd, sum, a, b);
-    return sum;
-}
-
-#define vs32_dot_s16 vs32_dot_s16_fused
-INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
-{
-    ADD_DOT(dpwssd, sum, a, b);
-    return sum;
-}
+#include "vnni.h"
 
 #undef ACCUMULATE_DOT_PAIR

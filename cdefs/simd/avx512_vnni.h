@@ -12,15 +12,4 @@
     sum = (vs32)_mm512_##name##_epi32((__m512i)sum, (__m512i)a, (__m512i)b)
 #endif
 
-INLINE vs32 vs32_dot(vs32 sum, vs32 a, vs32 b)
-{
-    ADD_DOT(dpbusd, sum, a, b);
-    return sum;
-}
-
-#define vs32_dot_s16 vs32_dot_s16_fused
-INLINE vs32 vs32_dot_s16(vs32 sum, vs32 a, vs32 b)
-{
-    ADD_DOT(dpwssd, sum, a, b);
-    return sum;
-}
+#include "vnni.h"

@@ -169,6 +169,16 @@ def along_axis(vector: Value, axis: int, rank: int) -> Value:
     return reshape(vector, (-1,) + (1,) * (rank - 1 - axis % rank)) if vector.rank else vector
 
 
+def tile(x: Value, counts: Sequence[Size]) -> Value:
+    """NumPy's `tile`, with a count for each axis."""
+    for axis, (size, count) in enumerate(zip(x.dims, counts, strict=True)):
+        before, after = x.dims[:axis], x.dims[axis + 1 :]
+        if count != 1:
+            repeated = broadcast_to(unsqueeze(x, [axis]), (*before, count, size, *after))
+            x = reshape(repeated, (*before, repeated.dims[axis] * size, *after))
+    return x
+
+
 def copy(x: Value) -> Value:
     """The same elements in memory of their own."""
     return emit(ReorderDesc, {"src": x}, x.dtype, x.dims)

@@ -19,7 +19,7 @@ def is_pair_of_codes(problem: BinaryProblem, program: Program) -> bool:
         and problem.algorithm in ("add", "mul")
         and [program.tensors[name].desc for name in problem.sources] == [dst, dst]
         and bool(problem.attr.scales)
-        and not any(arg.axes for arg in problem.quantization.values())
+        and not problem.has_varying_quantization
         and _clamp(problem) is not None
     )
 

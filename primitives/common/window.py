@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from primdnn.engine import parse
 from primdnn.engine.errors import InvalidArgumentsError, invalid, shown
 from primdnn.engine.jobs.program import Tensor
-from primdnn.engine.tensor.layout import Dims
+from primdnn.engine.tensor.layout import Dims, ceil_div
 from primdnn.engine.tensor.memory_desc import MemoryDesc
 
 PerAxis = int | Sequence[int]
@@ -37,6 +37,11 @@ class Window(NamedTuple):
     def extent(self) -> int:
         """The distance that the taps cover."""
         return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def overlap(self) -> int:
+        """The most windows that read one input."""
+        return min(self.kernel, self.output, ceil_div(self.extent, self.stride))
 
     @property
     def is_padded(self) -> bool:

@@ -7,7 +7,6 @@ from math import prod
 from primdnn.cdefs import lib
 from primdnn.engine.describe.attr import Attr
 from primdnn.engine.enums import PropKind
-from primdnn.engine.tensor.layout import ceil_div
 from primdnn.engine.tensor.memory_desc import MemoryDesc, channels_last
 from primdnn.primitives.common.product.problem import ProductProblem
 from primdnn.primitives.common.window import Window, as_3d
@@ -86,7 +85,7 @@ class ConvolutionProblem(ProductProblem):
     @property
     def has_long_overlap(self) -> bool:
         """Whether so many windows read one input that its adjoint cannot add them one by one."""
-        reach = [min(w.kernel, w.output, ceil_div(w.extent, w.stride)) for w in self.windows]
+        reach = [w.overlap for w in self.windows]
         return prod(reach) > MAX_OVERLAP
 
     @cached_property

@@ -13,7 +13,6 @@ from primdnn.engine.describe.problem import Problem, output_desc
 from primdnn.engine.enums import PropKind
 from primdnn.engine.errors import InvalidArgumentsError, UnimplementedError, invalid
 from primdnn.engine.tensor.data_type import S32, U8
-from primdnn.engine.tensor.layout import ceil_div
 from primdnn.engine.tensor.memory_desc import MemoryDesc, channels_last, dense
 from primdnn.primitives.common.gradients import check_data_gradient
 from primdnn.primitives.common.window import (
@@ -174,4 +173,4 @@ class PoolingProblem(Problem):
             return [1]
         if self.is_adaptive:
             return [w.output // w.input + 2 for w in self.windows]
-        return [min(w.kernel, w.output, ceil_div(w.extent, w.stride)) for w in self.windows]
+        return [w.overlap for w in self.windows]

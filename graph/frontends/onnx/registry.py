@@ -78,9 +78,3 @@ def find_operator(node: SourceNode, opsets: dict[str, int]) -> Operator | None:
     """The native form of a node's operator in this model's opset, if there is one."""
     versions = OPERATORS.get((node.domain, node.op_type), ())
     return next((each for each in versions if each.since <= opsets.get(node.domain, 1)), None)
-
-
-def require(condition: object, reason: str) -> None:
-    """Leaves the node to the reference unless the condition holds."""
-    if not condition:
-        raise UnimplementedError(reason)

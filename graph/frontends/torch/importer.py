@@ -9,13 +9,13 @@ import torch
 from torch.fx.node import map_aggregate, map_arg
 
 from primdnn.engine.dispatch.selection import checked_problem
-from primdnn.engine.errors import Error, UnimplementedError
+from primdnn.engine.errors import Error, UnimplementedError, require
 from primdnn.engine.tensor.data_type import S64
 from primdnn.engine.tensor.memory import Array
 from primdnn.engine.tensor.memory_desc import dense
 from primdnn.graph import ops, sizes
 from primdnn.graph.frontends.torch import operators  # noqa: F401  (fills the table)
-from primdnn.graph.frontends.torch.registry import OPERATORS, Call, require
+from primdnn.graph.frontends.torch.registry import OPERATORS, Call
 from primdnn.graph.frontends.torch.tensors import checked_type, example_size, fixed, memory_order
 from primdnn.graph.ir import Graph, Node, Value
 from primdnn.graph.lowering import describe

@@ -58,14 +58,14 @@ class Partition:
         # The nodes whose values PyTorch or the user sees.
         self._seen = {node for node in output.args[0][:first_saved] if node is not None}
         for node in reversed(self._nodes[:-1]):
-            side = self._sides[node]
-            if side is _Side.PYTORCH or (side is _Side.EITHER and self._is_outside(node)):
+            if self._runs_in_pytorch(node):
                 self._seen.update(node.all_input_nodes)
         # The names of the outputs that may have any strides.
         self.loose_outputs = {node.name for node in self._outputs - self._seen}
 
-    def _is_outside(self, node: Any) -> bool:
-        return node in self._seen or node in self._outputs
+    def _runs_in_pytorch(self, node: Any) -> bool:
+        side, is_needed = self._sides[node], node in self._seen or node in self._outputs
+        return side is _Side.PYTORCH or (side is _Side.EITHER and is_needed)
 
     def _assign(self) -> None:
         current, declined = 0, Counter[tuple[str, str]]()
@@ -136,8 +136,7 @@ class Partition:
             return restrided[node]
 
         for node in sorted(self._nodes[:-1], key=self._stages.__getitem__):
-            side = self._sides[node]
-            if side is _Side.PYTORCH or (side is _Side.EITHER and self._is_outside(node)):
+            if self._runs_in_pytorch(node):
                 add_regions_up_to(self._stages[node])
                 given[node] = graph.node_copy(node, as_traced)
         add_regions_up_to(len(self._nodes))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from primdnn.engine.errors import UnimplementedError
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import BOOL, F32, DataType
 from primdnn.graph import ops
 from primdnn.graph.frontends.torch.tensors import data_type_of
@@ -88,9 +88,3 @@ def operator(
         return function
 
     return register
-
-
-def require(condition: object, reason: str) -> None:
-    """Leaves the node to PyTorch unless the condition holds."""
-    if not condition:
-        raise UnimplementedError(reason)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from primdnn.engine import parse
+from primdnn.engine.errors import require
 from primdnn.graph import ops
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.ir import Value
 
 _PLAIN = {

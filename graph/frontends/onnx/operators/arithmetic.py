@@ -6,10 +6,11 @@ from math import inf
 
 import numpy as np
 
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import S64
 from primdnn.engine.tensor.memory import Array
 from primdnn.graph import ops
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.frontends.onnx.tensors import native_type
 from primdnn.graph.ir import Graph, Value
 

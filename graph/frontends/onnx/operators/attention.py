@@ -2,10 +2,10 @@
 
 from math import inf
 
-from primdnn.engine.errors import InvalidArgumentsError
+from primdnn.engine.errors import InvalidArgumentsError, require
 from primdnn.engine.tensor.data_type import BOOL, F32
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import Size, element_count
 

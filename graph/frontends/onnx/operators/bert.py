@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import F32, S32, S64
 from primdnn.graph import ops, sizes
 from primdnn.graph.frontends.onnx.operators import attention
 from primdnn.graph.frontends.onnx.operators.attention import join_heads, split_heads
 from primdnn.graph.frontends.onnx.operators.microsoft import microsoft
 from primdnn.graph.frontends.onnx.operators.quantized import real
-from primdnn.graph.frontends.onnx.registry import require
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import Size
 

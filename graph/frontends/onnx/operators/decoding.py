@@ -1,10 +1,10 @@
 """`GroupQueryAttention`: a decoder's attention, with its rotary embedding and its cache."""
 
-from primdnn.engine.errors import InvalidArgumentsError
+from primdnn.engine.errors import InvalidArgumentsError, require
 from primdnn.engine.tensor.data_type import S64
 from primdnn.graph import ops, sizes
 from primdnn.graph.frontends.onnx.operators.attention import join_heads, split_heads
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import Size
 

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from primdnn.engine.errors import InvalidArgumentsError
+from primdnn.engine.errors import InvalidArgumentsError, require
 from primdnn.engine.tensor.data_type import F32, DataType
 from primdnn.engine.tensor.memory import Array
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.frontends.onnx.tensors import native_type
 from primdnn.graph.ir import Graph, Value
 from primdnn.graph.sizes import Size

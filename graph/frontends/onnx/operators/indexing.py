@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from functools import reduce
 
 from primdnn.engine import parse
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import S64
 from primdnn.graph import ops
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import Size, element_count
 

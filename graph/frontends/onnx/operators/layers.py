@@ -3,10 +3,10 @@
 from math import prod
 
 from primdnn.engine import parse
-from primdnn.engine.errors import InvalidArgumentsError, invalid
+from primdnn.engine.errors import InvalidArgumentsError, invalid, require
 from primdnn.engine.tensor.data_type import F32
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.ir import Value
 from primdnn.graph.ops.windows import Geometry, Padding, geometry, split_padding
 from primdnn.primitives.roi import RoiAlignDesc, RoiPoolingDesc

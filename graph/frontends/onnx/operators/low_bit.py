@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from primdnn.engine.errors import InvalidArgumentsError, invalid
+from primdnn.engine.errors import InvalidArgumentsError, invalid, require
 from primdnn.engine.tensor.data_type import S4, S8, U4, U8, DataType
 from primdnn.engine.tensor.layout import ceil_div
 from primdnn.engine.tensor.memory import Array
 from primdnn.graph import ops
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.ir import Graph, Value
 
 _CODE_TYPES = {"int4": S4, "uint4": U4, "int8": S8, "uint8": U8}

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import F32, U8
 from primdnn.graph import ops
 from primdnn.graph.frontends.onnx.operators import activations, layers, norms, quantized, recurrent
 from primdnn.graph.frontends.onnx.operators.quantized import codes, real
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.ir import Value
 
 microsoft = partial(operator, domain="com.microsoft")

@@ -138,12 +138,7 @@ def expand(x: Value, shape: Value) -> Value:
 
 @operator("Tile", since=6)
 def tile(x: Value, repeats: Value) -> Value:
-    for axis, (size, count) in enumerate(zip(x.dims, ops.sizes_in(repeats), strict=True)):
-        before, after = x.dims[:axis], x.dims[axis + 1 :]
-        if count != 1:
-            repeated = ops.broadcast_to(ops.unsqueeze(x, [axis]), (*before, count, size, *after))
-            x = ops.reshape(repeated, (*before, repeated.dims[axis] * size, *after))
-    return x
+    return ops.tile(x, ops.sizes_in(repeats))
 
 
 @operator("Pad", since=11)

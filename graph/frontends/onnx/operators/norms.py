@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import F32
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import element_count
 

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import F32, INT8_TYPES, S8, S32, U8, DataType
 from primdnn.graph import ops
 from primdnn.graph.frontends.onnx.operators.layers import conv
 from primdnn.graph.frontends.onnx.operators.low_bit import blocked_matrix
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.frontends.onnx.tensors import native_type
 from primdnn.graph.ir import Graph, Value
 from primdnn.graph.ops import Quantizer

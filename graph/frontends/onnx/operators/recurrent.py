@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from primdnn.engine import parse
-from primdnn.engine.errors import invalid
+from primdnn.engine.errors import invalid, require
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.ir import Value
 
 # For each algorithm: ONNX's activations, and which of its gates each of ours is.

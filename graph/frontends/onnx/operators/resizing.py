@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from primdnn.engine import parse
-from primdnn.engine.errors import InvalidArgumentsError, invalid
+from primdnn.engine.errors import InvalidArgumentsError, invalid, require
 from primdnn.engine.tensor.data_type import F32, INT8_TYPES
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import Size, element_count
 from primdnn.primitives.resampling.descriptor import COORDINATES

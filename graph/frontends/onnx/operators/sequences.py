@@ -1,9 +1,9 @@
 """Sequences whose length is known when the graph is built, as exporters spell a split."""
 
-from primdnn.engine.errors import invalid
+from primdnn.engine.errors import invalid, require
 from primdnn.engine.tensor.data_type import S64
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.onnx.registry import TensorSequence, operator, require
+from primdnn.graph.frontends.onnx.registry import TensorSequence, operator
 from primdnn.graph.ir import Graph, Value
 
 

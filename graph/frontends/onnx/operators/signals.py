@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from primdnn.engine.errors import invalid
+from primdnn.engine.errors import invalid, require
 from primdnn.engine.tensor.data_type import F32
 from primdnn.engine.tensor.memory import Array
 from primdnn.graph import ops
-from primdnn.graph.frontends.onnx.registry import operator, require
+from primdnn.graph.frontends.onnx.registry import operator
 from primdnn.graph.ir import Value
 
 # The weights grow with the square of a frame's length.

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import BOOL
 from primdnn.graph import ops
-from primdnn.graph.frontends.torch.registry import Call, aten, operator, require
+from primdnn.graph.frontends.torch.registry import Call, aten, operator
 from primdnn.graph.ir import Value
 
 _RENAMED = {"sigmoid": "logistic", "silu": "swish"}

@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import BOOL, F32
 from primdnn.graph import ops
-from primdnn.graph.frontends.torch.registry import Call, aten, operator, require
+from primdnn.graph.frontends.torch.registry import Call, aten, operator
 from primdnn.graph.frontends.torch.tensors import data_type_of
 from primdnn.graph.ir import Value
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from primdnn.engine.errors import require
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.torch.registry import Call, aten, operator, require
+from primdnn.graph.frontends.torch.registry import Call, aten, operator
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import Expr, Size
 

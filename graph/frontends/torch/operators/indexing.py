@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import S64, WIDE_INTEGERS
 from primdnn.graph import ops
-from primdnn.graph.frontends.torch.registry import Call, aten, operator, require
+from primdnn.graph.frontends.torch.registry import Call, aten, operator
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import Size
 

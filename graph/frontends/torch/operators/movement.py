@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
+from primdnn.engine.errors import require
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.torch.registry import Call, aten, operator, require
+from primdnn.graph.frontends.torch.registry import Call, aten, operator
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import Size
 from primdnn.primitives.shuffle import ShuffleDesc
@@ -41,11 +42,7 @@ def stack(call: Call, parts: Sequence[Value], dim: int = 0) -> Value:
 
 @operator(aten.repeat.default)
 def repeat(call: Call, x: Value, counts: Sequence[Size]) -> Value:
-    dims = (1,) * (len(counts) - x.rank) + x.dims
-    pairs = list(zip(counts, dims, strict=True))
-    spaced = ops.reshape(x, [each for size in dims for each in (1, size)])
-    tiled = ops.broadcast_to(spaced, [each for pair in pairs for each in pair])
-    return ops.reshape(tiled, [count * size for count, size in pairs])
+    return ops.tile(ops.unsqueeze(x, range(len(counts) - x.rank)), counts)
 
 
 @operator(aten.flip.default)

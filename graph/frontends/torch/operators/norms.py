@@ -7,9 +7,10 @@ variance. Their backward passes get the variance with epsilon in it, and an epsi
 from collections.abc import Sequence
 from typing import Any
 
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import F32
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.torch.registry import Call, aten, operator, require
+from primdnn.graph.frontends.torch.registry import Call, aten, operator
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import Shape, Size, element_count
 from primdnn.primitives.norm import BatchNormDesc

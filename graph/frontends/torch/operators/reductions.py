@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import BOOL, F32
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.torch.registry import Call, aten, operator, require
+from primdnn.graph.frontends.torch.registry import Call, aten, operator
 from primdnn.graph.ir import Value
 
 Axes = int | Sequence[int] | None

@@ -6,11 +6,12 @@ from typing import Any
 
 import torch
 
+from primdnn.engine.errors import require
 from primdnn.engine.tensor.data_type import U8
 from primdnn.graph import ops, sizes
 from primdnn.graph.frontends.torch import interpolation  # noqa: F401  (defines its operators)
 from primdnn.graph.frontends.torch.operators.products import Ints, per_axis
-from primdnn.graph.frontends.torch.registry import Call, aten, operator, require
+from primdnn.graph.frontends.torch.registry import Call, aten, operator
 from primdnn.graph.frontends.torch.respelling import max_pool_gradient
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import Size

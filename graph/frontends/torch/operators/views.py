@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from primdnn.engine.errors import UnimplementedError
+from primdnn.engine.errors import UnimplementedError, require
 from primdnn.engine.tensor.layout import Dims
 from primdnn.graph import ops, sizes
-from primdnn.graph.frontends.torch.registry import OPERATORS, Call, aten, operator, require
+from primdnn.graph.frontends.torch.registry import OPERATORS, Call, aten, operator
 from primdnn.graph.frontends.torch.tensors import fixed, memory_order, order_of
 from primdnn.graph.ir import Value
 from primdnn.graph.sizes import Shape, Size
