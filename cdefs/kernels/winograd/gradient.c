@@ -91,12 +91,6 @@ INLINE void gather_filter(const float *products, int64_t point_stride, f32 *taps
     }
 }
 
-/* An odd number of cache lines spreads the points over the cache's sets. */
-INLINE int64_t spaced(int64_t floats)
-{
-    return (ceil_div(floats, 16) | 1) * 16;
-}
-
 /* A block of tiles, with a strip of y's channels and a panel of x's. */
 struct pair {
     const float *x, *y;

@@ -16,8 +16,7 @@ KERNEL(winograd_plain, winograd_plain_params)
     for (int64_t r = 0; r < s.rows; r++)
         rows[r] = (uintptr_t)((const float *)at(ctx, q->inputs) + (s.row + r) * q->row_stride);
     int64_t offset, vectors = ceil_div(s.cols, VLEN), width = vectors * VLEN;
-    /* An odd number of cache lines spreads the points over the cache's sets. */
-    int64_t product_stride = (ceil_div(s.rows * width, 16) | 1) * 16;
+    int64_t product_stride = spaced(s.rows * width);
     int64_t panel_stride = WINOGRAD_SLICE * width + 16;
     struct tile t = {.rows = rows, .offsets = &offset, .taps = 1, .step = 4, .out_stride = width};
 

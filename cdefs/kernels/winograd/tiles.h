@@ -30,6 +30,12 @@ INLINE int64_t padded_depth(const struct winograd_params *p)
     return ceil_div(p->depth, VLEN) * VLEN;
 }
 
+/* An odd number of cache lines spreads the points over the cache's sets. */
+INLINE int64_t spaced(int64_t floats)
+{
+    return (ceil_div(floats, 16) | 1) * 16;
+}
+
 /* Points `to` at row 0 of dst, if the block's columns can be stored to any row from registers. */
 INLINE int stores_anywhere(const struct winograd_params *p, const struct context *ctx,
                            const struct block *b, struct tile *to)

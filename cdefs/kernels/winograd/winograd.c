@@ -78,7 +78,7 @@ void winograd_run(const struct winograd_params *p, const struct context *ctx, in
     for (int64_t r = 0; r < s.rows; r++)
         rows[r] = (uintptr_t)(inputs + r * p->row_stride);
     struct tile t = {.rows = rows, .taps = 1, .step = 4, .out_stride = p->pass_cols};
-    int64_t product_stride = (ceil_div(s.rows * p->pass_cols, 16) | 1) * 16, panels = 0;
+    int64_t product_stride = spaced(s.rows * p->pass_cols), panels = 0;
 
     for (int64_t col = s.col, end = s.col + s.cols; col < end; col += p->pass_cols) {
         int64_t cols = min64(p->pass_cols, end - col);
